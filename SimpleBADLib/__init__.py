@@ -10,16 +10,16 @@ from .core.errors import InputError, RegistrationError
 from .core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from .workflows.cache import cache
-    from .workflows.convert import convert
-    from .workflows.demo import demo
-    from .workflows.detect import detect
-    from .workflows.evaluate import evaluate
-    from .workflows.export import export
-    from .workflows.info import info
-    from .workflows.inspect import inspect
-    from .workflows.register import register
-    from .workflows.train import train
+    from .verbs.cache import cache
+    from .verbs.convert import convert
+    from .verbs.demo import demo
+    from .verbs.detect import detect
+    from .verbs.evaluate import evaluate
+    from .verbs.export import export
+    from .verbs.info import info
+    from .verbs.inspect import inspect
+    from .verbs.register import register
+    from .verbs.train import train
 
 __all__ = [
     "InputError",
@@ -41,4 +41,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f".workflows.{name}", __name__), name)
+    return getattr(importlib.import_module(f".verbs.{name}", __name__), name)

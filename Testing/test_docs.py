@@ -9,8 +9,8 @@ import pytest
 
 import SimpleBADLib
 from SimpleBADLib.cli import main
-from SimpleBADLib.studies.tables import write_table
-from SimpleBADLib.workflows.synthetic import CONDITIONS, make_study
+from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
+from SimpleBADLib.io.cohorts.tables import write_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

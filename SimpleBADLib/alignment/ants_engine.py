@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..studies.images import read_transform, write_image, write_transform
+from ..io.images import read_transform, write_image, write_transform
 from .problem import Problem
 from .template import model_grid, template_on
 

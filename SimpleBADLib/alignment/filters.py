@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from ..studies.grids import Grid
+from ..io.grids import Grid
 
 _SMALL = 64  # voxels along an axis
 

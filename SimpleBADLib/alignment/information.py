@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ..studies.grids import Grid
+from ..io.grids import Grid
 from .resampling import sample, transformed
 
 BINS = 32

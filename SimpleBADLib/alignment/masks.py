@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from ..core.errors import InputError
-from ..studies.grids import RAS_TO_LPS, Grid, affine, apply, bounding_box
-from ..studies.images import MAX_VOXELS
-from ..studies.masks import DRAWN_ON_COLUMN, Mask
-from ..studies.scans import Scan
+from ..io.grids import RAS_TO_LPS, Grid, affine, apply, bounding_box
+from ..io.images import MAX_VOXELS
+from ..io.masks import DRAWN_ON_COLUMN, Mask
+from ..io.scans import Scan
 from .registration import Alignment
 from .resampling import resample_volumes
 from .template import Region, model_grid, template_image

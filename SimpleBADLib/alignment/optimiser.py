@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..studies.grids import affine
+from ..io.grids import affine
 from .information import Level, Objective, Samples
 
 _RADIUS_MM = 50.0  # parameters are scaled so that each unit moves a typical point by about 1 mm

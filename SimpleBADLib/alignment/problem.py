@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..studies.grids import affine, apply
+from ..io.grids import affine, apply
 from .information import Samples
 from .optimiser import about
 from .pyramid import RESOLUTIONS_MM, Pyramid

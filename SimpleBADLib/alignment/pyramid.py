@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from ..studies.grids import apply
-from ..studies.scans import Scan
+from ..io.grids import apply
+from ..io.scans import Scan
 from .filters import regrid
 from .information import BINS, Level
 

@@ -7,7 +7,7 @@ import torch
 
 from ..core.sequences import DIFFUSION, by_preference_as_reference
 from ..core.study_record import Quality
-from ..studies.scans import Scan
+from ..io.scans import Scan
 from . import ants_engine, torch_engine
 from .problem import Problem
 from .pyramid import RESOLUTIONS_MM, Pyramid

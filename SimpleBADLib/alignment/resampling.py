@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch.nn.functional import grid_sample
 
-from ..studies.grids import Grid, affine, apply, bounding_box
-from ..studies.scans import Scan
+from ..io.grids import Grid, affine, apply, bounding_box
+from ..io.scans import Scan
 from .template import Region
 
 _POINTS_PER_BLOCK = {True: 1 << 18, False: 1 << 22}  # by whether the device is a CPU

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import torch
 
-from ..studies.grids import apply
+from ..io.grids import apply
 from .filters import smooth
 from .information import BINS, Samples
 from .pyramid import Pyramid

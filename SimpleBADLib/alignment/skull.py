@@ -4,7 +4,7 @@ from functools import cache
 
 import torch
 
-from ..studies.grids import Grid
+from ..io.grids import Grid
 from .template import Region, model_grid, template_on
 
 # Beyond the template's brain. A patient's brain may reach there, and the skull that lies there guides the fit.

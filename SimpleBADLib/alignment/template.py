@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from ..core.resources import TEMPLATE
-from ..studies.grids import RAS_TO_LPS, Grid, affine
-from ..studies.images import read_image
+from ..io.grids import RAS_TO_LPS, Grid, affine
+from ..io.images import read_image
 from .filters import regrid
 
 _EXTENT_MM = (192, 224, 192)

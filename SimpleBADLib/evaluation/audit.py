@@ -10,7 +10,7 @@ import torch
 from ..alignment.template import Region
 from ..core.evaluation_record import CONFOUNDED, NO_EVIDENCE, UNDETERMINED, Audit, MethodAudit, Separation
 from ..core.progress import Listener, ignore, tracked
-from ..studies.study import HEALTHY, PATHOLOGICAL
+from ..io.study import HEALTHY, PATHOLOGICAL
 from .appearance import Appearance, features
 from .bootstrap import SEED
 from .comparisons import in_pairs

@@ -10,7 +10,7 @@ import torch
 
 from ..core.evaluation_record import INTENSITY, Estimate
 from ..core.progress import Listener, ignore, tracked
-from ..studies.study import HEALTHY, PATHOLOGICAL
+from ..io.study import HEALTHY, PATHOLOGICAL
 from .bootstrap import DRAWS, SEED, bootstrap, percentile_interval, ratio_interval
 from .comparisons import Comparison, Family, compare, in_pairs
 from .lesions import SIZE_CLASSES, size_class

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..studies.grids import Grid, apply
+from ..io.grids import Grid, apply
 
 SMALLEST_FINDING_MM3 = 14  # a sphere 3 mm across
 SIZE_CLASSES = {"tiny": (0, 0.1), "small": (0.1, 1), "medium": (1, 10), "large": (10, np.inf)}  # in ml

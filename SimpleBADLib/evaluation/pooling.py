@@ -8,7 +8,7 @@ import torch
 
 from ..core.evaluation_record import Estimate
 from ..core.progress import Listener, tracked
-from ..studies.study import HEALTHY
+from ..io.study import HEALTHY
 from .bootstrap import INTERVAL_DRAWS, percentile_interval, stratified_counts
 from .ranking import Curve, ascending, average_precision, count_from
 from .study_measures import StoredStudy

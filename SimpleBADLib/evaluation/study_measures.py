@@ -11,7 +11,7 @@ from ..alignment.template import Region
 from ..core.documents import from_plain
 from ..core.options import FUSED
 from ..findings.clusters import find_clusters
-from ..model.tensor_files import load_tensors, save_tensors
+from ..io.tensor_files import load_tensors, save_tensors
 from .lesions import Lesions, dilated, findings_in
 from .ranking import lowest_if_unknown, rank
 

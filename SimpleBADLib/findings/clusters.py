@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..studies.grids import bounding_box
+from ..io.grids import bounding_box
 
 MOST_FINDINGS = 50
 _SHOULDER = 0.75  # so that a finding that barely passes has an outline, and one lesion's fragments stay together

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from ..core.study_record import Finding
-from ..studies.grids import RAS_TO_LPS, apply
+from ..io.grids import RAS_TO_LPS, apply
 from .outlines import Outline
 from .regions import region_of, side_of
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..studies.grids import Grid, apply
+from ..io.grids import Grid, apply
 
 _NEIGHBOURS = np.array(list(itertools.product(range(-2, 3), repeat=3)))
 _TIE_BREAK = 1e-3  # voxels, so that rounding errors do not decide for points on a face

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from ..core.resources import RESOURCES
-from ..studies.grids import Grid, apply
-from ..studies.images import read_image
+from ..io.grids import Grid, apply
+from ..io.images import read_image
 
 ATLAS = RESOURCES / "atlas" / "regions.nii.gz"
 LOBES = ("frontal", "parietal", "temporal", "occipital")

@@ -11,7 +11,7 @@ from ..core.model_card import private_folder
 if TYPE_CHECKING:  # a worker that only inspects needs no torch
     import torch
 
-    from .folder import Model
+    from .model import Model
 
 _MAPPING_LOCKS_FILES = os.name == "nt"
 
@@ -37,7 +37,7 @@ def forget_model() -> None:
 
 
 def open_model(folder: Path, device: "torch.device") -> "Model":
-    from .folder import Model
+    from .model import Model
 
     global _last
     # On the CPU a model maps its files, which on Windows nobody could then replace or remove.

@@ -9,8 +9,8 @@ import torch
 
 from ..alignment.template import Region, model_grid, template_on
 from ..core.model_card import CohortSummary, Trait
+from ..io.scans import Scan
 from ..methods.fused.volumes import flattened, sample_of
-from ..studies.scans import Scan
 
 # For each trait: the least spread that a cohort is granted, and what a higher and a lower value mean.
 _TRAITS = {

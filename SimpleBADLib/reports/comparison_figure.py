@@ -5,7 +5,7 @@ from PIL import Image
 
 from ..core.options import METHOD_TITLES
 from ..core.study_record import DisplayScale
-from .slices import cut, grey_range, in_grey, tile, with_heat, with_outline
+from ..io.pictures import cut, grey_range, in_grey, tile, with_heat, with_outline
 
 
 def comparison_row(

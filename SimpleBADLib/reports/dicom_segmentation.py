@@ -17,9 +17,9 @@ from ..core.finding_text import colour_of, deviations_of, title_of
 from ..core.study_record import Finding
 from ..core.version import VERSION
 from ..findings.outlines import Outline, label_image
-from ..studies.dicom_headers import Slice, group_of
-from ..studies.dicom_series import Stack
-from ..studies.grids import Grid, affine, apply
+from ..io.dicom.headers import Slice, group_of
+from ..io.dicom.series import Stack
+from ..io.grids import Grid, affine, apply
 
 warnings.filterwarnings("ignore", message="The string .* person name")  # highdicom's, which quotes the patient's name
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from ..core.study_record import Finding
-from ..studies.tables import as_text_cell
+from ..io.cohorts.tables import as_text_cell
 
 _PLAIN = ("number", "side", "region", "strength", "healthy_rate", "volume_ml", "diameter_mm")
 

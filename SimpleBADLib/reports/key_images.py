@@ -15,9 +15,9 @@ from ..core.resources import TEMPLATE
 from ..core.study_record import DisplayScale, Finding
 from ..findings.outlines import resampled
 from ..findings.regions import REGIONS, atlas
-from ..studies.grids import RAS_TO_LPS, Grid, affine, apply
-from ..studies.images import read_image
-from .slices import PLANES, cut, grey_range, in_grey, tile, with_heat
+from ..io.grids import RAS_TO_LPS, Grid, affine, apply
+from ..io.images import read_image
+from ..io.pictures import PLANES, cut, grey_range, in_grey, tile, with_heat
 
 _FIRST_RAS, _SIZE = (-86, -118, -78), (173, 212, 184)  # of the space shown, in millimetres
 _ZOOM = 2

@@ -8,7 +8,7 @@ from ..core.finding_text import NO_MODEL
 from ..core.model_card import ModelCard
 from ..core.review import ReportNotes
 from ..core.study_record import STUDY_FILE, StudyRecord
-from ..studies.study import Study
+from ..io.study import Study
 
 _WITHHELD = f"There is a note on the input, which is left out as it may name the patient. See {STUDY_FILE}."
 # A path, a file name, quoted text, a date, or a long number.

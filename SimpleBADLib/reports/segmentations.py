@@ -9,8 +9,8 @@ import SimpleITK as sitk
 from ..core.finding_text import colour_of, title_of
 from ..core.review import LABELS_FILE, SEGMENTATION_FILE, SLICER_SEGMENTATION_FILE
 from ..core.study_record import Finding
-from ..studies.grids import Grid
-from ..studies.images import to_image, write_image
+from ..io.grids import Grid
+from ..io.images import to_image, write_image
 
 
 def write_segmentations(folder: Path, labels: np.ndarray, grid: Grid, findings: Sequence[Finding]) -> None:

@@ -12,7 +12,7 @@ from ..core.review import ACCEPTED, REJECTED, ReportNotes
 from ..core.study_record import REPORT_FILE, StudyRecord
 from ..core.version import VERSION
 from ..findings.outlines import Outline
-from ..studies.scans import Scan
+from ..io.scans import Scan
 from .key_images import KeyImages, Layer
 from .pages import render
 

@@ -11,9 +11,9 @@ from SimpleBADLib.alignment.problem import Problem
 from SimpleBADLib.alignment.pyramid import Pyramid
 from SimpleBADLib.alignment.registration import register_study
 from SimpleBADLib.alignment.samples import template_points
-from SimpleBADLib.studies.grids import Grid, affine, apply
-from SimpleBADLib.studies.scans import as_scan
-from SimpleBADLib.workflows.synthetic import Blob, Condition, make_study
+from SimpleBADLib.datasets.synthetic import Blob, Condition, make_study
+from SimpleBADLib.io.grids import Grid, affine, apply
+from SimpleBADLib.io.scans import as_scan
 
 CPU = torch.device("cpu")
 

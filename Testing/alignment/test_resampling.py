@@ -5,13 +5,13 @@ import torch
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from SimpleBADLib.alignment.derived_images import derive_head_mask
+from Packaging.derive_template_masks import derive_head_mask
 from SimpleBADLib.alignment.filters import smooth
 from SimpleBADLib.alignment.normalisation import IntensityProfile, standardise_
 from SimpleBADLib.alignment.resampling import resample_volumes
 from SimpleBADLib.alignment.template import model_grid, template_image, template_region
-from SimpleBADLib.studies.grids import RAS_TO_LPS, Grid, affine
-from SimpleBADLib.studies.images import to_image
+from SimpleBADLib.io.grids import RAS_TO_LPS, Grid, affine
+from SimpleBADLib.io.images import to_image
 
 
 @pytest.mark.parametrize("seed", range(5))

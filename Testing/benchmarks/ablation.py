@@ -8,17 +8,17 @@ import numpy as np
 import torch
 
 import SimpleBADLib
+from SimpleBADLib.alignment.aligned_study import align, aligned_values, load_study
 from SimpleBADLib.alignment.masks import mask_in_region
+from SimpleBADLib.alignment.placing import locate
 from SimpleBADLib.alignment.skull import inside_skull
 from SimpleBADLib.evaluation.ranking import rank
-from SimpleBADLib.methods.fused.method import Scoring, examine
+from SimpleBADLib.io.masks import read_study_mask
+from SimpleBADLib.methods.fused.examination import Scoring, examine
 from SimpleBADLib.methods.fused.settings import DEFAULTS
 from SimpleBADLib.methods.fused.site import SiteSums
+from SimpleBADLib.methods.fused.study import in_skull_box, template_anatomy
 from SimpleBADLib.methods.fused.volumes import blur
-from SimpleBADLib.studies.masks import read_study_mask
-from SimpleBADLib.workflows.aligning import align, aligned_values, load_study
-from SimpleBADLib.workflows.fusing import in_skull_box, template_anatomy
-from SimpleBADLib.workflows.placing import locate
 
 from .implants import with_mass, with_plaques
 from .timing import table

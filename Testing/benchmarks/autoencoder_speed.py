@@ -7,8 +7,8 @@ from torch.nn.functional import interpolate, leaky_relu, mse_loss
 
 from SimpleBADLib.alignment.template import template_region
 from SimpleBADLib.methods.atlas import Atlas
-from SimpleBADLib.methods.autoencoder import Autoencoder, convolution_type
-from SimpleBADLib.methods.autoencoder_training import AutoencoderTraining
+from SimpleBADLib.methods.autoencoder.reconstruction import Autoencoder, convolution_type
+from SimpleBADLib.methods.autoencoder.training import AutoencoderTraining
 from SimpleBADLib.methods.protocol import TensorCohort
 
 from .timing import best_of, table, timed

@@ -13,9 +13,9 @@ from torch.nn.functional import interpolate
 
 from SimpleBADLib.core.options import MIN_TRAINING_STUDIES
 from SimpleBADLib.core.sequences import KNOWN_SEQUENCES
-from SimpleBADLib.studies.grids import Grid, affine
-from SimpleBADLib.studies.images import to_image, write_image
-from SimpleBADLib.workflows.synthetic import CONDITIONS, make_study
+from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
+from SimpleBADLib.io.grids import Grid, affine
+from SimpleBADLib.io.images import to_image, write_image
 
 _FIELD_OF_VIEW_MM = 230
 _NOISE = 8.0  # per voxel, without which gzip would have less to do than on a real scan

@@ -7,11 +7,11 @@ import SimpleBADLib
 from SimpleBADLib.alignment.normalisation import standardise_
 from SimpleBADLib.evaluation.ranking import rank
 from SimpleBADLib.methods.fitting import fit_statistics
-from SimpleBADLib.methods.fused.method import examine
+from SimpleBADLib.methods.fused.examination import examine
 from SimpleBADLib.methods.fused.settings import DEFAULTS
 from SimpleBADLib.methods.fused.site import SiteSums
+from SimpleBADLib.methods.fused.study import template_anatomy
 from SimpleBADLib.methods.protocol import TensorCohort
-from SimpleBADLib.workflows.fusing import template_anatomy
 
 from .ablation import CPU, Case, aligned, precision
 from .implants import with_mass

@@ -10,7 +10,7 @@ import numpy as np
 import SimpleBADLib
 from SimpleBADLib.evaluation.audit import audit_covariates
 from SimpleBADLib.evaluation.comparisons import Family, compare
-from SimpleBADLib.studies.tables import read_table
+from SimpleBADLib.io.cohorts.tables import read_table
 
 from .evaluation_cohorts import LOOKS, Auditor, brain_of, with_look
 from .timing import table

@@ -7,12 +7,12 @@ import torch
 from scipy import ndimage
 
 from SimpleBADLib.evaluation.audit import audit, remove_lesions
-from SimpleBADLib.model.folder import Model
-from SimpleBADLib.studies.images import read_image, write_image
-from SimpleBADLib.workflows.evaluation_batch import measure_studies
-from SimpleBADLib.workflows.evaluation_plan import EvaluationPlan
-from SimpleBADLib.workflows.executor import Executor
-from SimpleBADLib.workflows.scoring import study_score
+from SimpleBADLib.evaluation.batch import measure_studies
+from SimpleBADLib.evaluation.plan import EvaluationPlan
+from SimpleBADLib.io.images import read_image, write_image
+from SimpleBADLib.model.model import Model
+from SimpleBADLib.pipeline import study_score
+from SimpleBADLib.runtime.runner import Executor
 
 CPU = torch.device("cpu")
 

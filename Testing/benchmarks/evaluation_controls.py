@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import SimpleBADLib
-from SimpleBADLib.studies.tables import read_table, write_table
+from SimpleBADLib.io.cohorts.tables import read_table, write_table
 
 from .evaluation_cohorts import LOOKS, Auditor, brain_of, with_lesion, with_look
 from .timing import table

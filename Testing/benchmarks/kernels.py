@@ -7,8 +7,8 @@ import torch
 
 from SimpleBADLib.alignment.template import template_region
 from SimpleBADLib.methods.fitting import fit_statistics
+from SimpleBADLib.methods.projection_files import MapFiles
 from SimpleBADLib.methods.protocol import TensorCohort, spans
-from SimpleBADLib.model.map_files import MapFiles
 
 from .timing import best_of, table, timed
 

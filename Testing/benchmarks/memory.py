@@ -12,10 +12,10 @@ import torch
 
 from SimpleBADLib.core.model_card import ModelCard
 from SimpleBADLib.core.sequences import KNOWN_SEQUENCES
-from SimpleBADLib.methods.autoencoder import Autoencoder
-from SimpleBADLib.methods.autoencoder_network import Network
-from SimpleBADLib.model.folder import Model, save_method
-from SimpleBADLib.workflows.synthetic import CONDITIONS, make_study
+from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
+from SimpleBADLib.methods.autoencoder.network import Network
+from SimpleBADLib.methods.autoencoder.reconstruction import Autoencoder
+from SimpleBADLib.model.model import Model, save_method
 
 from .timing import table
 

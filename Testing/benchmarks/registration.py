@@ -13,16 +13,16 @@ from scipy.spatial.transform import Rotation
 
 import SimpleBADLib
 from SimpleBADLib.alignment import ants_engine
+from SimpleBADLib.alignment.aligned_study import load_study
 from SimpleBADLib.alignment.optimiser import about
 from SimpleBADLib.alignment.problem import Problem
 from SimpleBADLib.alignment.pyramid import Pyramid
 from SimpleBADLib.alignment.registration import register_study
 from SimpleBADLib.alignment.samples import brain_centre, template_points
 from SimpleBADLib.core.resources import TEMPLATE
-from SimpleBADLib.studies.grids import RAS_TO_LPS, Grid, apply
-from SimpleBADLib.studies.scans import read_scan
-from SimpleBADLib.workflows.aligning import load_study
-from SimpleBADLib.workflows.executor import Executor
+from SimpleBADLib.io.grids import RAS_TO_LPS, Grid, apply
+from SimpleBADLib.io.scans import read_scan
+from SimpleBADLib.runtime.runner import Executor
 
 from .timing import table, timed
 

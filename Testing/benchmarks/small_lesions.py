@@ -8,9 +8,9 @@ import SimpleITK as sitk
 
 import SimpleBADLib
 from SimpleBADLib.alignment.template import template_image
-from SimpleBADLib.studies.grids import RAS_TO_LPS, apply
-from SimpleBADLib.studies.tables import write_table
-from SimpleBADLib.workflows.synthetic import Blob, Condition, make_study
+from SimpleBADLib.datasets.synthetic import Blob, Condition, make_study
+from SimpleBADLib.io.cohorts.tables import write_table
+from SimpleBADLib.io.grids import RAS_TO_LPS, apply
 
 from .timing import table
 

@@ -14,13 +14,14 @@ from unittest import mock
 import torch
 
 import SimpleBADLib
+from SimpleBADLib import pipeline as scoring
 from SimpleBADLib.alignment import ants_engine
+from SimpleBADLib.alignment.aligned_study import load_study
 from SimpleBADLib.alignment.registration import register_study
 from SimpleBADLib.core.options import MIN_TRAINING_STUDIES
-from SimpleBADLib.workflows import detect, scoring
-from SimpleBADLib.workflows.aligning import load_study
-from SimpleBADLib.workflows.fusing import FusedStudy
-from SimpleBADLib.workflows.synthetic import CONDITIONS, make_study
+from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
+from SimpleBADLib.methods.fused.study import FusedStudy
+from SimpleBADLib.verbs import detect
 
 from .clinical_cohort import write_cohort
 from .doors import Work, by_command_line, by_library, by_panel

@@ -4,7 +4,7 @@ from unittest import mock
 import pytest
 import torch
 
-from SimpleBADLib.workflows import devices
+from SimpleBADLib.runtime import devices
 from Testing.devices.simulated_gpu import SimulatedGpu
 
 

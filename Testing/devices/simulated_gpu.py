@@ -13,7 +13,7 @@ from unittest import mock
 import torch
 from torch.overrides import TorchFunctionMode
 
-from SimpleBADLib.methods.autoencoder import convolution_type
+from SimpleBADLib.methods.autoencoder.reconstruction import convolution_type
 
 DEVICE = torch.device("cuda", 0)
 

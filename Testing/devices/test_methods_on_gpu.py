@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from SimpleBADLib.core.progress import Stage, ignore
-from SimpleBADLib.methods.autoencoder_training import AutoencoderTraining
+from SimpleBADLib.methods.autoencoder.training import AutoencoderTraining
 from SimpleBADLib.methods.fitting import fit_statistics
 from SimpleBADLib.methods.protocol import TensorCohort
 from Testing.devices.simulated_gpu import DEVICE, SimulatedGpu

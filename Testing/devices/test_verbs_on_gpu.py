@@ -9,8 +9,8 @@ import torch
 
 import SimpleBADLib
 from SimpleBADLib.core.options import METHOD_TITLES
-from SimpleBADLib.studies.tables import write_table
-from SimpleBADLib.workflows.synthetic import CONDITIONS, make_study
+from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
+from SimpleBADLib.io.cohorts.tables import write_table
 
 SEQUENCES = ["T1", "FLAIR"]
 TRAINING = {"methods": list(METHOD_TITLES), "spacing": 2, "epochs": 1}

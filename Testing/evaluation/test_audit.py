@@ -7,7 +7,7 @@ from SimpleBADLib.alignment.template import template_on, template_region
 from SimpleBADLib.evaluation.appearance import Appearance, features
 from SimpleBADLib.evaluation.audit import LesionFree, audit, audit_covariates, remove_lesions
 from SimpleBADLib.evaluation.study_measures import RowMeasures, StoredStudy, StudyMeasures, StudyVoxels
-from SimpleBADLib.workflows.scoring import study_score
+from SimpleBADLib.pipeline import study_score
 
 BRAIN = template_region("brain", 2)
 

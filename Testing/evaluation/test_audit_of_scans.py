@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from SimpleBADLib.workflows.synthetic import Blob, Condition, make_study
+from SimpleBADLib.datasets.synthetic import Blob, Condition, make_study
 from Testing.benchmarks.evaluation_cohorts import Auditor
 
 

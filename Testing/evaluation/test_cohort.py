@@ -6,7 +6,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from SimpleBADLib.evaluation.cohort import measure_cohort
 from SimpleBADLib.evaluation.lesions import Lesions, dilated, findings_in, size_class
 from SimpleBADLib.evaluation.study_measures import RowMeasures, StoredStudy, StudyMeasures, StudyVoxels
-from SimpleBADLib.studies.grids import Grid, affine
+from SimpleBADLib.io.grids import Grid, affine
 
 CPU = torch.device("cpu")
 VOXELS = 6000

@@ -14,8 +14,8 @@ import SimpleBADLib
 from SimpleBADLib.cli import main
 from SimpleBADLib.core.evaluation_record import Audit, EvaluationRecord
 from SimpleBADLib.core.progress import Progress
-from SimpleBADLib.studies.grids import Grid, affine
-from SimpleBADLib.studies.images import read_image, write_image
+from SimpleBADLib.io.grids import Grid, affine
+from SimpleBADLib.io.images import read_image, write_image
 
 QUICK = {"methods": "bm", "draws": 1000}
 
@@ -159,7 +159,7 @@ def test_an_interrupted_run_resumes_and_a_finished_one_is_never_overwritten(row,
         SimpleBADLib.evaluate(table, out, progress=interrupt, **options)
     assert not (out / "summary.csv").exists()
     with pytest.MonkeyPatch.context() as patch:
-        from SimpleBADLib.workflows import evaluation_study
+        from SimpleBADLib.evaluation import study as evaluation_study
 
         aligned, align = [], evaluation_study.align
         patch.setattr(evaluation_study, "align", lambda *given: aligned.append(given[0].study.id) or align(*given))

@@ -6,18 +6,18 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 
+from SimpleBADLib.alignment.aligned_study import LoadedStudy
 from SimpleBADLib.alignment.registration import Alignment
 from SimpleBADLib.alignment.resampling import resample_volumes
 from SimpleBADLib.alignment.template import model_grid, template_region
 from SimpleBADLib.core.study_record import NORMAL_RANGES_FILE, DisplayScale, Quality, StudyRecord
+from SimpleBADLib.datasets.synthetic import Blob, Condition, make_study
 from SimpleBADLib.findings.clusters import Cluster
-from SimpleBADLib.studies.grids import RAS_TO_LPS, apply
-from SimpleBADLib.studies.images import to_image, write_image
-from SimpleBADLib.studies.scans import read_scan
-from SimpleBADLib.studies.study import Study
-from SimpleBADLib.workflows.aligning import LoadedStudy
-from SimpleBADLib.workflows.study_outputs import write_findings
-from SimpleBADLib.workflows.synthetic import Blob, Condition, make_study
+from SimpleBADLib.io.grids import RAS_TO_LPS, apply
+from SimpleBADLib.io.images import to_image, write_image
+from SimpleBADLib.io.scans import read_scan
+from SimpleBADLib.io.study import Study
+from SimpleBADLib.result.result import write_findings
 
 # A large one on the right, a small one on the left, and a single voxel in the pons.
 LESIONS = (((30.5, -9.5, 30.5), 12), ((-27.5, 24.5, 24.5), 5), ((0.5, -25.5, -33.5), 1))

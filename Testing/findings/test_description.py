@@ -7,7 +7,7 @@ from SimpleBADLib.alignment.template import model_grid, template_on
 from SimpleBADLib.findings.description import describe, diameter_of
 from SimpleBADLib.findings.outlines import Outline, label_image, outlines_in
 from SimpleBADLib.findings.regions import PARTS, REGIONS, atlas, region_of, side_of
-from SimpleBADLib.studies.grids import RAS_TO_LPS, Grid, affine, apply
+from SimpleBADLib.io.grids import RAS_TO_LPS, Grid, affine, apply
 
 
 def a_ball(centre_ras, radius):

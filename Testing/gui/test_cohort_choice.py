@@ -4,10 +4,10 @@ from PySide6 import QtWidgets
 
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.gui.logic import Logic
-from SimpleBADLib.studies.selection import select
+from SimpleBADLib.io.cohorts.selection import select
 from Testing.gui.user import scratch_files
 from Testing.host.dicom_database import DicomDatabase
-from Testing.studies.dicom_files import classic, save
+from Testing.io.dicom_files import classic, save
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from SimpleBADLib.gui.result_loading import load_result
 from Testing.findings.known_result import EXPECTED, SPREAD, a_head, centre_in, centre_of, write_result
 from Testing.gui.user import a_transform, pose
 from Testing.host.dicom_database import DicomDatabase
-from Testing.studies.dicom_files import classic, save
+from Testing.io.dicom_files import classic, save
 
 TO_RAS = (-1, -1, 1)
 

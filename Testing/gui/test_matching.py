@@ -9,7 +9,7 @@ from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.gui import exams, job, nodes
 from SimpleBADLib.gui.result_loading import load_result
 from Testing.host.dicom_database import DicomDatabase
-from Testing.studies.dicom_files import classic, save
+from Testing.io.dicom_files import classic, save
 
 
 def a_volume(name, file=None):

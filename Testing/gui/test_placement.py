@@ -8,8 +8,8 @@ import slicer
 from scipy.spatial.transform import Rotation
 
 from SimpleBADLib.gui import geometry, volume_files
-from SimpleBADLib.studies.grids import RAS_TO_LPS, affine
-from SimpleBADLib.studies.scans import read_scan
+from SimpleBADLib.io.grids import RAS_TO_LPS, affine
+from SimpleBADLib.io.scans import read_scan
 
 
 def test_a_qform_and_sform_that_disagree_are_read_as_slicer_reads_them(host, tmp_path):

@@ -3,11 +3,12 @@ import torch
 from torch.nn import functional
 
 from SimpleBADLib.core.progress import Epoch, Stage, ignore
-from SimpleBADLib.methods import autoencoder, autoencoder_training
 from SimpleBADLib.methods.atlas import Atlas
-from SimpleBADLib.methods.autoencoder import Autoencoder
-from SimpleBADLib.methods.autoencoder_network import Network
-from SimpleBADLib.methods.autoencoder_training import AutoencoderTraining
+from SimpleBADLib.methods.autoencoder import reconstruction as autoencoder
+from SimpleBADLib.methods.autoencoder import training as autoencoder_training
+from SimpleBADLib.methods.autoencoder.network import Network
+from SimpleBADLib.methods.autoencoder.reconstruction import Autoencoder
+from SimpleBADLib.methods.autoencoder.training import AutoencoderTraining
 from SimpleBADLib.methods.fitting import fit_statistics
 from SimpleBADLib.methods.protocol import NotApplicableError, TensorCohort
 

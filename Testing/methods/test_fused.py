@@ -6,17 +6,17 @@ from scipy import ndimage, stats
 from SimpleBADLib.alignment.skull import inside_skull, skull_box, skull_grid
 from SimpleBADLib.alignment.template import model_grid, template_on
 from SimpleBADLib.findings.clusters import find_clusters
+from SimpleBADLib.io.grids import RAS_TO_LPS, apply
 from SimpleBADLib.methods.fused import volumes
 from SimpleBADLib.methods.fused.anatomy import fit_anatomy
 from SimpleBADLib.methods.fused.deviations import SCALES, Deviations
-from SimpleBADLib.methods.fused.method import Scoring, examine
+from SimpleBADLib.methods.fused.examination import Scoring, examine
 from SimpleBADLib.methods.fused.regression import least_squares, robust_fit
 from SimpleBADLib.methods.fused.settings import DEFAULTS, usual_threshold
 from SimpleBADLib.methods.fused.site import SiteSums
+from SimpleBADLib.methods.fused.study import template_anatomy
 from SimpleBADLib.methods.fused.tissues import TissueMixture, class_priors
 from SimpleBADLib.methods.protocol import NotApplicableError
-from SimpleBADLib.studies.grids import RAS_TO_LPS, apply
-from SimpleBADLib.workflows.fusing import template_anatomy
 
 CPU = torch.device("cpu")
 THRESHOLD = usual_threshold(["FLAIR"])

@@ -8,9 +8,9 @@ import torch
 from safetensors.numpy import save_file
 
 from SimpleBADLib.core.study_record import StudyRecord
-from SimpleBADLib.methods.autoencoder_network import Network
-from SimpleBADLib.model.calibration import display_scale
-from SimpleBADLib.model.folder import Model
+from SimpleBADLib.methods.autoencoder.network import Network
+from SimpleBADLib.methods.calibration import display_scale
+from SimpleBADLib.model.model import Model
 
 VOXELS = 8
 AE_LAYERS = [

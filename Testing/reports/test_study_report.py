@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 from SimpleBADLib.core.study_record import StudyRecord
+from SimpleBADLib.io.grids import Grid, affine
+from SimpleBADLib.io.study import Study
 from SimpleBADLib.reports.key_images import KeyImages, Layer
 from SimpleBADLib.reports.report_notes import report_notes
-from SimpleBADLib.studies.grids import Grid, affine
-from SimpleBADLib.studies.study import Study
 from Testing.findings.known_result import a_head, centre_in, centre_of, write_result
 
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import SimpleBADLib
-from SimpleBADLib.workflows.terminal import print_json
+from SimpleBADLib.cli.terminal import print_json
 
 from ..observing import span
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import slicer
 
+from SimpleBADLib.cli.terminal import print_json
 from SimpleBADLib.core.progress import Progress
-from SimpleBADLib.workflows.terminal import print_json
 from Testing.host.application import Host, install_stand_ins
 from Testing.host.display import start_virtual_display
 

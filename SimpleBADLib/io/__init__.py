@@ -1,0 +1,1 @@
+"""Files to studies and scans, and images to files."""

@@ -1,0 +1,1 @@
+"""What an input stands for: one study or a cohort, from a table, a folder or BIDS."""

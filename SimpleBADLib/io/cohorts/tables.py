@@ -1,0 +1,153 @@
+"""Cohort tables."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...core.atomic import refuse_existing
+from ...core.errors import InputError
+from ...core.progress import Listener, ignore, tracked
+from ...core.sequences import MASK, in_standard_order
+from ...core.series_choice import Assignments
+from ..sources import source_exists, split_source
+from ..study import HEALTHY, PATHOLOGICAL, Selection, Study, folder_key, is_valid_id, require_within_limit
+from . import covariates
+from .folders import find_in
+from .found import Found, describe_rivals, link_subjects, selection_of
+from .table_columns import FOLDER, ID_TITLES, columns_of, path_in
+from .table_files import as_text_cell, read_rows, write_rows
+
+__all__ = ["as_text_cell", "read_table", "write_table"]
+
+
+def read_table(table: Path, assign: Assignments = (), listener: Listener = ignore) -> Selection:
+    header, rows = read_rows(table, ID_TITLES)
+    rows = [(line, cells) for line, cells in rows if cells != header]  # two tables, one below the other
+    require_within_limit(len(rows), table)
+    if table.suffix.lower().startswith(".xls"):
+        header = header + [""] * (max((len(cells) for _, cells in rows), default=0) - len(header))
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise InputError(f"{table}, line {line}: there are more cells than the header has columns.")
+        cells.extend([""] * (len(header) - len(cells)))
+    columns = columns_of(table, header, rows)
+    sequences = in_standard_order(column.name for column in columns if column.is_sequence)
+    if not rows or not (sequences or any(column.name == FOLDER for column in columns)):
+        raise InputError(
+            f"{table} lists no {f'images: it needs a column per sequence, or {FOLDER!r}' if rows else 'studies'}."
+        )
+
+    studies, folders, first_line = [], [], dict[str, int]()
+    for line, cells in rows:
+        row = {column.name: cell for column, cell in zip(columns, cells, strict=False) if column.name and cell}
+        folders.append(row.pop(FOLDER, ""))
+        study = _study(row, sequences, table, line)
+        if (first := first_line.setdefault(folder_key(study.id), line)) != line:
+            raise InputError(f"{table}: lines {first} and {line} have the same id, {study.id}.")
+        studies.append(study)
+    if not sequences:
+        return _from_folders(list(zip(studies, folders, strict=True)), table, assign, listener)
+    if assign:
+        raise InputError(f"{table} already names each sequence, so there is nothing to assign. Edit its columns.")
+    return Selection(studies, True, str(table))
+
+
+def _study(row: dict[str, str], sequences: list[str], table: Path, line: int) -> Study:
+    place = f"{table}, line {line}"
+    study_id, label, subject = row.pop("id", ""), row.pop("label", "").lower(), row.pop("subject", "")
+    if not is_valid_id(study_id):
+        raise InputError(f"{place}: the id {study_id!r} is empty or cannot name a folder.")
+    if label not in (HEALTHY, PATHOLOGICAL) and not covariates.is_unknown(label):
+        raise InputError(f"{place}: the label {label!r} is neither {HEALTHY} nor {PATHOLOGICAL}.")
+    cells = {name: row.pop(name) for name in (*sequences, MASK, "start") if name in row}
+    listed = {name: paths for name, cell in cells.items() if (paths := _paths_in(cell, table))}
+    masks, starts = listed.pop(MASK, []), listed.pop("start", [None])
+    rivals = {name: paths for name, paths in listed.items() if len(paths) > 1}
+    problem = (
+        f"{place}: {describe_rivals(rivals)}. Keep one." if rivals else "" if listed else f"{place} lists no image."
+    )
+    return Study(
+        study_id,
+        {name: paths[0] for name, paths in listed.items() if name not in rivals},
+        masks[0] if len(masks) == 1 else None,
+        None if covariates.is_unknown(label) else label,
+        covariates.tidy(row),
+        starts[0],
+        problem,
+        rival_masks=masks if len(masks) > 1 else [],
+        ambiguous=rivals,
+        subject="" if covariates.is_unknown(subject) else subject,
+    )
+
+
+def _paths_in(cell: str, table: Path) -> list[Path]:
+    parts = [cell] if "|" in cell and source_exists(path_in(cell, table)) else cell.split("|")
+    return [path_in(part.strip(), table) for part in parts if not covariates.is_unknown(part.strip())]
+
+
+def _from_folders(rows: list[tuple[Study, str]], table: Path, assign: Assignments, listener: Listener) -> Selection:
+    """Each row's sequences are recognised in its folder. What the row states comes before what the files do."""
+    cohort, failed = [], {}
+    for row, cell in tracked(rows, "Finding sequences", listener):
+        try:
+            found = _one_study_in(cell, table, row.id)
+        except InputError as error:
+            failed[row.id] = replace(row, problem=str(error))
+            continue
+        stated = found.covariates | row.covariates
+        named = row.subject != row.id
+        found = replace(found, id=row.id, subject=row.subject, patient="" if named else found.patient)
+        cohort.append(
+            replace(
+                found,
+                covariates=stated,
+                label=row.label or found.label,
+                masks=[row.mask] if row.mask else row.rival_masks,
+                start=row.start,
+            )
+        )
+    link_subjects(cohort)
+    selection = selection_of(cohort, True, str(table), assign)
+    studies = {study.id: study for study in selection.studies} | failed
+    return replace(selection, studies=[studies[row.id] for row, _ in rows])
+
+
+def _one_study_in(cell: str, table: Path, study_id: str) -> Found:
+    places = _paths_in(cell, table)
+    if missing := [split_source(place)[0] for place in places if not source_exists(place)]:
+        raise InputError(f"{missing[0]} does not exist.")
+    if len(places) == 1 and places[0].is_dir():
+        found, _ = find_in(places[0])
+    else:
+        from ..dicom.folders import studies_at
+
+        found = studies_at(places)
+    if len(found) != 1:
+        raise InputError(f"{table}: the folder of {study_id} ({cell or 'none'}) holds {len(found)} studies, not one.")
+    return found[0]
+
+
+def write_table(studies: list[Study], table: Path) -> None:
+    refuse_existing(table)
+    folder = table.resolve().parent
+
+    def cell(path: Path | None, rivals: Sequence[Path] = ()) -> str:
+        if path is None:
+            return " | ".join(map(cell, rivals))
+        path = path.parent.resolve() / path.name
+        return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
+
+    sequences = in_standard_order(name for study in studies for name in (*study.images, *study.ambiguous))
+    linked = any(study.subject != study.id for study in studies)
+    rows = [
+        {"id": study.id, "label": study.label or ""}
+        | {name: cell(study.images.get(name), study.ambiguous.get(name, ())) for name in sequences}
+        | {MASK: cell(study.mask, study.rival_masks)}
+        | ({"start": cell(study.start)} if study.start else {})
+        | ({"subject": study.subject} if linked else {})
+        | study.covariates
+        for study in studies
+    ]
+    titles = list(dict.fromkeys(title for row in rows for title in row))
+    write_rows(table, [titles, *([row.get(title, "") for title in titles] for row in rows)])

@@ -1,0 +1,1 @@
+"""DICOM folders to series and volumes."""

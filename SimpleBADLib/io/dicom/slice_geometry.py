@@ -1,0 +1,66 @@
+"""Where a stack's slices lie, by their headers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..images import MAX_VOXELS
+from .headers import Slice
+
+_SAME_PLACE_MM = 0.02
+_UNEVEN = 0.2  # of the usual step
+
+
+@dataclass(frozen=True)
+class Layout:
+    normal: tuple[float, ...] = ()
+    spacing: float | None = None
+    depth: float | None = None
+    repeats: int = 1
+    flaw: str = ""
+
+
+def layout_of(slices: list[Slice]) -> Layout:
+    first = slices[0]
+    if len(first.axes) != 6 or any(len(part.position) != 3 for part in slices):
+        return Layout(flaw="it states no orientation or position, so left and right are unknown")
+    normal = np.cross(first.axes[:3], first.axes[3:])
+    if abs(np.linalg.norm(normal) - 1) > 0.01 or len(first.spacing) != 2 or min(first.spacing) <= 0:
+        return Layout(flaw="its orientation or pixel size is missing or impossible")
+    if (voxels := first.size[0] * first.size[1] * len(slices)) > MAX_VOXELS:
+        return Layout(flaw=f"it has {voxels:,} voxels, and the limit is {MAX_VOXELS:,}")
+    if is_mosaic(first):
+        return Layout(tuple(normal), repeats=len(slices))
+    heights = np.sort(np.array([part.position for part in slices]) @ normal)
+    starts = np.flatnonzero(np.diff(heights, prepend=-np.inf) > _SAME_PLACE_MM)
+    steps, counts = np.diff(heights[starts]), np.diff(starts, append=len(heights))
+    if not len(steps):
+        return Layout(flaw="it is a single slice")
+    step, flaw = float(np.median(steps)), ""
+    if np.abs(steps - step).max() > _UNEVEN * step:
+        odd = int(np.abs(steps - step).argmax())
+        cause = "a slice is missing" if steps[odd] > 1.5 * step else "its slices are unevenly spaced"
+        flaw = f"{cause}: {steps[odd]:.1f} mm follow slice {odd + 1} of {len(starts)}, and {step:.1f} mm are usual"
+    elif np.ptp(counts):
+        flaw = f"a slice is missing or doubled: its places have between {counts.min()} and {counts.max()} images"
+    return Layout(tuple(normal), step, step * len(starts), int(counts.min()), flaw)
+
+
+def volumes_of(slices: list[Slice]) -> list[list[Slice]]:
+    """Of a flawless stack: each volume gets one slice of every place, in the order of the places."""
+    layout = layout_of(slices)
+    by_height = sorted(slices, key=lambda part: float(np.dot(part.position, layout.normal)))
+    return [by_height[index :: layout.repeats] for index in range(layout.repeats)]
+
+
+def is_mosaic(part: Slice) -> bool:
+    """Siemens tiles a volume's slices into one picture, whose header does not say where each lies."""
+    return "MOSAIC" in part.image_type
+
+
+def corners_of(slices: list[Slice]) -> np.ndarray:
+    """(slices * 4, 3): the centres of each slice's corner pixels."""
+    first = slices[0]
+    along, down = (np.array(first.axes[3 * i : 3 * i + 3]) * first.spacing[i] * (first.size[i] - 1) for i in range(2))
+    positions = np.array([part.position for part in slices])
+    return np.concatenate([positions + offset for offset in (0, along, down, along + down)])

@@ -1,0 +1,134 @@
+"""A scan in memory: its values, its place in space, and which voxels hold data."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.sequences import b_value_in, is_image_file
+from ..core.series import Series
+from ..core.series_choice import choose
+from .grids import Grid, in_lps_order
+from .images import read_image, read_volumes, require_orientation
+from .nifti import disagreement
+from .sidecars import number_in, read_b_values, read_sidecar
+from .sources import source_exists, source_in, split_source
+
+_WIDTHS_MM = (10, 2000)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    values: np.ndarray  # float32 (z, y, x) in LPS order, 0 where not covered
+    covered: np.ndarray  # bool, the same shape
+    grid: Grid
+    stored_grid: Grid  # in the file's own axis order
+    path: Path  # its source, never a converted copy
+    warning: str | None = None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Names the voxels, whatever the file's name, format, axis order or position."""
+        return hashlib.sha256(self.values.data).hexdigest()[:24]
+
+
+def read_scan(source: Path, sequence: str | None = None) -> Scan:
+    """Where the source holds several b-values or echoes, `sequence` tells which is meant."""
+    file, selector = split_source(source)
+    if not source_exists(source):
+        raise InputError(f"{file} does not exist.")
+    if not is_image_file(file.name) or file.is_dir():
+        from .dicom.conversion import one_stack, read_stack
+
+        stack, source = one_stack(source, sequence)
+        volumes, grid = read_stack(stack, source)
+        return _of_a_head(as_scan(_combined(volumes), grid, source))
+    if selector or len(read_b_values(file)) > 1:
+        stored, grid, source = _read_shell(source, sequence)
+    else:
+        stored, grid = read_image(file)
+    require_orientation(file)
+    return _of_a_head(replace(as_scan(stored, grid, source), warning=disagreement(file, grid)))
+
+
+def _read_shell(source: Path, sequence: str | None) -> tuple[np.ndarray, Grid, Path]:
+    file, selector = split_source(source)
+    b_values, (volumes, grid) = read_b_values(file), read_volumes(file)
+    if len(volumes) == 1 and not selector:  # such as an ADC map, named like the series that it was made from
+        return volumes[0], grid, source
+    if len(b_values) != len(volumes):
+        raise InputError(f"{file} has {len(volumes)} volumes, and a .bval file beside it must list as many b-values.")
+    shells = {f"{b_value:.0f}": b_value for b_value in sorted(b_values)}
+    if not selector:
+        verdicts = choose([Series(("dwi",), part=name, b_value=b_value) for name, b_value in shells.items()])
+        selector = next(({"b": one.series.part} for one in verdicts if one.used and one.sequence == sequence), {})
+    if (wanted := shells.get(selector.get("b", ""))) is None:
+        raise InputError(
+            f"{file} has the b-values {', '.join(shells)}. Name one, as in {file.name}#b={max(b_values):g}."
+        )
+    return _combined(volumes[np.array(b_values) == wanted]), grid, source_in(file, selector)
+
+
+def _combined(volumes: np.ndarray) -> np.ndarray:
+    """The geometric mean, which makes a trace of the directions of one b-value."""
+    if len(volumes) == 1:
+        return volumes[0]
+    total = np.zeros(volumes.shape[1:])
+    for volume in volumes:
+        with np.errstate(divide="ignore"):
+            total += np.log(volume.clip(0), dtype=float)
+    return np.exp(total / len(volumes))
+
+
+def _of_a_head(scan: Scan) -> Scan:
+    width = float((scan.grid.spacing * scan.grid.size).max())
+    if not _WIDTHS_MM[0] <= width <= _WIDTHS_MM[1]:
+        raise InputError(f"{scan.path} is {width:.3g} mm across, which no head is. Is its voxel size in millimetres?")
+    return scan
+
+
+def as_scan(stored: np.ndarray, stored_grid: Grid, path: Path) -> Scan:
+    ordered, grid = in_lps_order(stored, stored_grid)
+    values = np.array(ordered, dtype=np.float32, order="C")
+    covered = _covered(values)
+    np.copyto(values, 0, where=~covered)
+    if not covered.any() or not ((values != values.flat[covered.argmax()]) & covered).any():
+        raise InputError(f"{path} holds no image: its voxels are all the same, or not numbers.")
+    return Scan(values, covered, grid, stored_grid, path)
+
+
+def _covered(values: np.ndarray) -> np.ndarray:
+    """False for non-numbers, and for padding that a straight line of padding joins to a face of the volume.
+
+    So masked background, defacing and cropping are not covered, while black bone or a black lesion is.
+    """
+    finite = np.isfinite(values)
+    signal = finite & (values != 0)
+    corners = values[np.ix_(*[[0, -1]] * 3)].ravel()
+    padding = np.median(corners)
+    if padding != 0 and (corners == padding).sum() >= 6:  # a shift of intensities has moved the padding off zero
+        signal &= values != padding
+    covered = finite
+    for axis, length in enumerate(values.shape):
+        position = np.arange(length, dtype=np.int32).astype(np.min_scalar_type(length))
+        position = position.reshape([-1 if other == axis else 1 for other in range(3)])
+        for distance in (position + 1, length - position):
+            covered &= distance <= (signal * distance).max(axis, keepdims=True)
+    return covered
+
+
+def read_b_value(source: Path) -> float | None:
+    """The diffusion weighting of a trace image, from its DICOM header, its sidecars or its name."""
+    file, selector = split_source(source)
+    if "b" in selector:
+        return float(selector["b"])
+    if not is_image_file(file.name):
+        from .dicom.conversion import one_stack
+
+        stack, _ = one_stack(source)
+        return stack.slices[0].b_value or None
+    listed = max(read_b_values(file), default=None)
+    return listed or number_in(read_sidecar(file), "DiffusionBValue") or b_value_in(file.name)

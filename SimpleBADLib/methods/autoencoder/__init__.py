@@ -1,0 +1,1 @@
+"""AE: what a convolutional autoencoder fails to reconstruct of a z-map."""

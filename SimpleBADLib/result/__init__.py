@@ -1,0 +1,1 @@
+"""A study's result: in memory, in its folder, and as a reader left it."""

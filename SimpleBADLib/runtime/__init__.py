@@ -1,0 +1,1 @@
+"""Runs work over a cohort, on threads or a cluster. It knows nothing of MRI."""

@@ -1,1 +1,0 @@
-"""Files to studies: images, masks, cohort tables and folders."""

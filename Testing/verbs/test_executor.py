@@ -1,0 +1,86 @@
+import threading
+
+import pytest
+import torch
+
+from SimpleBADLib.core.errors import InputError
+from SimpleBADLib.io.study import Study
+from SimpleBADLib.runtime import runner as executor
+from SimpleBADLib.runtime.runner import Executor, share_cores
+
+CPU = torch.device("cpu")
+STUDIES = [Study(str(number), {}) for number in range(6)]
+PATIENCE = 30
+
+
+@pytest.fixture(autouse=True)
+def two_cores_and_no_files(monkeypatch):
+    monkeypatch.setattr(executor, "load_study", lambda study, sequences: study)
+    cores = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(cores)
+
+
+def outcomes_of(work, studies=STUDIES, device=CPU):
+    with Executor(device).map(work, studies, None, None) as outcomes:
+        return [outcome for _, outcome in outcomes]
+
+
+def test_studies_run_side_by_side_on_a_thread_each_and_come_back_in_order():
+    second_done = threading.Event()
+
+    def work(study):
+        if study.id == "0":
+            assert second_done.wait(PATIENCE)
+        if study.id == "1":
+            second_done.set()
+            raise InputError("unreadable")
+        return study.id, torch.get_num_threads()
+
+    first, second, *rest = outcomes_of(work)
+    assert [first, *rest] == [(name, 1) for name in "02345"] and str(second) == "unreadable"
+    assert torch.get_num_threads() == 2
+
+
+def test_a_single_study_stays_in_the_callers_thread_with_every_core():
+    outcomes = outcomes_of(lambda study: (threading.current_thread(), torch.get_num_threads()), STUDIES[:1])
+    assert outcomes == [(threading.current_thread(), 2)]
+
+
+def test_a_gpu_takes_one_study_at_a_time_while_one_more_is_read(monkeypatch):
+    change, read, done, computing = threading.Condition(), [], [], threading.Lock()
+
+    def load(study, sequences):
+        with change:
+            read.append(study)
+            change.notify_all()
+
+    def work(_):
+        assert computing.acquire(blocking=False)
+        with change:
+            assert change.wait_for(lambda: len(read) >= min(len(done) + 2, len(STUDIES)), PATIENCE)
+            in_memory = len(read) - len(done)
+            done.append(1)
+        computing.release()
+        return in_memory
+
+    monkeypatch.setattr(executor, "load_study", load)
+    assert sorted(outcomes_of(work, device=torch.device("cuda"))) == [1, 2, 2, 2, 2, 2]
+
+
+def test_a_fault_that_is_not_a_studys_stops_the_run_and_leaves_no_thread():
+    def work(study):
+        raise OSError("full")
+
+    before = set(threading.enumerate())
+    with pytest.raises(OSError, match="full"):
+        outcomes_of(work)
+    assert set(threading.enumerate()) <= before
+
+
+def test_cores_are_shared_out_without_excess():
+    assert [share_cores(cores, 4) for cores in (1, 2, 4, 6, 16)] == [(1, 1), (2, 1), (4, 1), (3, 2), (4, 4)]
+    for cores in range(1, 130):
+        at_once, threads = share_cores(cores, 4)
+        assert at_once <= 4 and cores - at_once < at_once * threads <= cores
