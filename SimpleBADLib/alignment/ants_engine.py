@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.sequence_kinds import BRIGHT, MOSTLY_BRIGHT
+from ..core.sequences import kind_of
 from ..io.images import read_transform, write_image, write_transform
 from .problem import Problem
 from .template import model_grid, template_on
-
-_BRIGHT_FLUID = ("T2", "T2star", "DWI_b0", "ADC")
 
 
 def solve(problem: Problem, sequence: str, stripped: bool, start: np.ndarray | None = None) -> np.ndarray | None:
@@ -29,7 +29,7 @@ def solve(problem: Problem, sequence: str, stripped: bool, start: np.ndarray | N
             write_image(fixed, problem.reference.scan.values, problem.reference.scan.grid)
         else:
             grid = model_grid(1)
-            template = template_on("T2w" if sequence in _BRIGHT_FLUID else "T1w", grid)
+            template = template_on("T2w" if kind_of(sequence).fluid in (BRIGHT, MOSTLY_BRIGHT) else "T1w", grid)
             write_image(fixed, (template * template_on("brain_mask", grid) if stripped else template).numpy(), grid)
         write_image(moving, problem.moving.scan.values, problem.moving.scan.grid)
         if start is not None:

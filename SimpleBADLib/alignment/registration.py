@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ..core.sequences import DIFFUSION, by_preference_as_reference
+from ..core.sequences import by_preference_as_reference, is_diffusion
 from ..core.study_record import Quality
 from ..io.scans import Scan
 from . import ants_engine, torch_engine
@@ -72,7 +72,7 @@ def _depth(scan: Scan) -> float:
 
 def _one_acquisition(scans: dict[str, Scan], first: str, second: str) -> bool:
     a, b = scans[first].grid, scans[second].grid
-    twins = first != second and {first, second} <= set(DIFFUSION)
+    twins = first != second and is_diffusion(first) and is_diffusion(second)
     return twins and a.size == b.size and np.allclose(a.to_world, b.to_world, atol=1e-2)
 
 

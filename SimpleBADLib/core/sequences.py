@@ -1,17 +1,15 @@
 """Recognises sequences and masks from file names and series descriptions."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from .errors import InputError
+from .sequence_kinds import SEQUENCE_KINDS, SequenceKind
 
-KNOWN_SEQUENCES = ("T1", "T1ce", "T2", "FLAIR", "T2star", "ADC", "DWI_b0", "DWI", "MPRAGE")
-DIFFUSION = ("DWI_b0", "DWI", "ADC")
 MASK = "mask"
 MAX_SEQUENCES = 16
 IMAGE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd", ".gipl.gz", ".gipl")
 
-_REFERENCE_ORDER = ("T2", "T1", "MPRAGE", "T1ce", "FLAIR", "T2star", "DWI_b0", "DWI", "ADC")
 LOW_B_VALUE = 50
 
 
@@ -75,6 +73,10 @@ def _spaced(name: str) -> str:
     return " ".join(_ASIDE.sub("", " ".join(re.findall(r"[a-z0-9]+", text))).split())
 
 
+def _squeezed(name: str) -> str:
+    return _spaced(name).replace(" ", "")
+
+
 def b_value_in(name: str) -> float | None:
     found = _B_VALUE.search(_spaced(name))
     return float(found[1]) if found else None
@@ -136,6 +138,9 @@ def recognise(name: str) -> str | None:
     for sequence, pattern in (("FLAIR", _FLAIR), ("T2star", _T2_STAR), ("T2", _T2)):
         if pattern.search(text):
             return sequence
+    for kind in SEQUENCE_KINDS.values():
+        if _words("|".join(re.escape(_spaced(own)) for own in (kind.name, *kind.other_names))).search(text):
+            return kind.name
     return None
 
 
@@ -146,29 +151,32 @@ def is_valid_name(name: str) -> bool:
 
 def canonical_name(name: str) -> str:
     """The spelling of a sequence that the user named: a known one in any case or short form, or their own."""
-    squeezed = _spaced(name).replace(" ", "")
-    short_forms = {"t1w": "T1", "t2w": "T2", "t1c": "T1ce", "t1gd": "T1ce", "t2flair": "FLAIR", "b0": "DWI_b0"}
-    known = {sequence.lower().replace("_", ""): sequence for sequence in KNOWN_SEQUENCES} | short_forms
-    if squeezed in known:
-        return known[squeezed]
+    for kind in SEQUENCE_KINDS.values():
+        if _squeezed(name) in map(_squeezed, (kind.name, *kind.other_names)):
+            return kind.name
     if not is_valid_name(name.strip()):
         raise InputError(f"{name!r} cannot name a sequence. Use up to 40 letters, digits, spaces, '-' and '_'.")
     return name.strip()
 
 
-def kind_of(name: str) -> str:
-    """The known sequence that a user's name, such as FLAIR3D, stands for, or else that name."""
-    kind = name if name in KNOWN_SEQUENCES else recognise(name)
-    return kind if kind and kind in KNOWN_SEQUENCES else name
+def kind_of(name: str) -> SequenceKind:
+    """What a user's name, such as FLAIR3D, stands for. An unknown one is a kind of its own."""
+    return SEQUENCE_KINDS.get(name) or SEQUENCE_KINDS.get(recognise(name) or "") or SequenceKind(name)
 
 
-def _ordered(names: Iterable[str], order: Sequence[str]) -> list[str]:
-    return sorted(set(names), key=lambda name: (order.index(name) if name in order else len(order), name))
+def is_diffusion(name: str | None) -> bool:
+    return name in SEQUENCE_KINDS and SEQUENCE_KINDS[name].is_diffusion
 
 
 def in_standard_order(names: Iterable[str]) -> list[str]:
-    return _ordered(names, KNOWN_SEQUENCES)
+    own = set(names)
+    return [name for name in SEQUENCE_KINDS if name in own] + sorted(own - SEQUENCE_KINDS.keys())
 
 
 def by_preference_as_reference(names: Iterable[str]) -> list[str]:
-    return _ordered(names, _REFERENCE_ORDER)
+    return sorted(in_standard_order(names), key=lambda name: SEQUENCE_KINDS.get(name, SequenceKind).reference_rank)
+
+
+def best_to_show(names: Iterable[str]) -> str:
+    """The sequence on which most lesions are easiest to see."""
+    return min(names, key=lambda name: kind_of(name).display_rank)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import sequences
-from .sequences import DIFFUSION, LOW_B_VALUE, MASK
+from .sequences import LOW_B_VALUE, MASK, is_diffusion
 
 # Values of DICOM's Image Type, as Siemens, Philips and GE fill it, and our own for other facts.
 _PASSED_OVER_TYPES = {
@@ -62,7 +62,7 @@ class Series:
     @property
     def why_unusable(self) -> str:
         """Only the directions of one b-value make one image out of several volumes."""
-        if self.repeats > 1 and not self.flaw and (self.b_value is None or _identify(self).sequence not in DIFFUSION):
+        if self.repeats > 1 and not self.flaw and (self.b_value is None or not is_diffusion(_identify(self).sequence)):
             return f"it holds {self.repeats} volumes that its headers do not tell apart"
         return self.flaw
 
@@ -147,10 +147,10 @@ def _identify(series: Series) -> Identity:
         return Identity(MASK)
     if named == "ADC" or "ADC" in series.image_type:
         return Identity("ADC")
-    if named in DIFFUSION or "DIFFUSION" in series.image_type or (series.b_value or 0) > LOW_B_VALUE:
+    if is_diffusion(named) or "DIFFUSION" in series.image_type or (series.b_value or 0) > LOW_B_VALUE:
         if series.b_value is not None:
             return Identity("DWI" if series.b_value > LOW_B_VALUE else "DWI_b0")
-        named = named if named in DIFFUSION else "DWI" if "TRACEW" in series.image_type else None
+        named = named if is_diffusion(named) else "DWI" if "TRACEW" in series.image_type else None
         return Identity(named) if named else Identity(None, "its b-value is not recorded", True)
     named = "T1" if named in ("T1", "T1ce") else None if named == MASK else named
     measured = _by_timing(series)

@@ -14,7 +14,7 @@ from ..alignment.filters import smooth
 from ..alignment.resampling import sample, transformed, voxel_indices
 from ..alignment.samples import template_at
 from ..alignment.template import template_image
-from ..core.sequences import DIFFUSION, by_preference_as_reference
+from ..core.sequences import by_preference_as_reference, is_diffusion
 from ..core.study_record import map_file
 from ..io.grids import RAS_TO_LPS, Grid, affine, apply
 from ..io.images import write_image
@@ -140,7 +140,7 @@ def make_study(
         values = (torch.hypot(signal + noise[0], noise[1]) * rng.uniform(600, 1400)).ceil()
         if stripped:
             values *= brain.view(grid.shape)
-        move = diffusion_move if name in DIFFUSION else _pose(rng, 2, 2)  # the head moves between sequences
+        move = diffusion_move if is_diffusion(name) else _pose(rng, 2, 2)  # the head moves between sequences
         images[name] = values.numpy().astype(np.int16), Grid(grid.size, move @ grid.to_world)
         transforms[name] = move @ pose
     return SyntheticStudy(images, lesion.view(grid.shape).numpy(), images[reference][1], transforms)

@@ -14,6 +14,7 @@ from ..alignment.template import Region, template_region
 from ..core.errors import InputError
 from ..core.evaluation_record import INTENSITY, LESION_FILE
 from ..core.options import FUSED
+from ..core.sequences import best_to_show
 from ..core.study_record import StudyRecord
 from ..findings.clusters import find_clusters
 from ..io.grids import Grid
@@ -30,7 +31,6 @@ from .ranking import lowest_if_unknown, rank
 from .report.case import CASE_PICTURE, case_picture
 from .study_measures import StudyMeasures, StudyVoxels, measure_row
 
-_NEAREST_TO_FLAIR = ("FLAIR", "T2", "DWI_b0", "T2star", "DWI", "T1ce", "MPRAGE", "T1", "ADC")
 _NOTABLY_UNEXAMINED = 0.05
 
 
@@ -45,7 +45,7 @@ def evaluate_study(
     record_scores(record, scored, plan.model.card if plan.model else None)
     fused = scored.fused.scores if scored.fused else None
     values = dict(zip(scored.sequences, scored.values, strict=True))
-    shown = next((name for name in _NEAREST_TO_FLAIR if name in values), scored.sequences[0])
+    shown = best_to_show(values)
     published = [own for name, own in scored.maps.items() if name != FUSED]
     examined = torch.stack([own.isfinite() for own in published or [values[shown]]]).any(0)
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import qt
 
 from ..core.errors import InputError
-from ..core.sequences import KNOWN_SEQUENCES, MASK, is_image_file
+from ..core.sequence_kinds import SEQUENCE_KINDS
+from ..core.sequences import MASK, is_image_file
 from ..core.series_choice import SERIES_LIST_NOTICE
 from . import cohorts, dicom_database, widgets, worker
 from .cohorts import Inspection, Row
@@ -93,7 +94,7 @@ class CohortChoice:
 
     def _image_columns(self) -> list[str]:
         def is_image(column: str, cell: str) -> bool:
-            return column in KNOWN_SEQUENCES or is_image_file(cell) or "#series=" in cell or "#uid=" in cell
+            return column in SEQUENCE_KINDS or is_image_file(cell) or "#series=" in cell or "#uid=" in cell
 
         filled = {column for row in self.rows for column, cell in row.items() if cell and is_image(column, cell)}
         return [column for column in (self.rows[0] if self.rows else ()) if column in filled and column != "id"]

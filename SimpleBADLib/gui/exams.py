@@ -11,6 +11,7 @@ import slicer
 
 from ..core import sequences
 from ..core.errors import InputError
+from ..core.sequence_kinds import SEQUENCE_KINDS
 from ..core.series_choice import Verdict, choose
 from . import nodes, volume_series
 from .nodes import Volume
@@ -130,7 +131,7 @@ def candidates(volumes: Sequence[Volume], wanted: Iterable[str]) -> dict[str, li
 
     return {
         sequence: [volume for volume, verdict in ranked if verdict.sequence == sequence]
-        if sequence in sequences.KNOWN_SEQUENCES
+        if sequence in SEQUENCE_KINDS
         else named(sequence)
         for sequence in wanted
     }
@@ -138,7 +139,7 @@ def candidates(volumes: Sequence[Volume], wanted: Iterable[str]) -> dict[str, li
 
 def is_one_study(exam: Exam, volumes: Sequence[Volume]) -> bool:
     """A folder that holds a sequence twice may hold two patients."""
-    repeats = any(len(found) > 1 for found in candidates(volumes, sequences.KNOWN_SEQUENCES).values())
+    repeats = any(len(found) > 1 for found in candidates(volumes, SEQUENCE_KINDS).values())
     return bool(exam.item or (exam.key and not repeats))
 
 

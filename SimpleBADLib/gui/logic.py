@@ -11,6 +11,7 @@ from ..core import options, sequences
 from ..core.atomic import refuse_existing, replacing_file
 from ..core.errors import InputError
 from ..core.model_card import ModelCard, TrainingLog, private_folder
+from ..core.sequence_kinds import SEQUENCE_KINDS
 from ..core.study_record import REPORT_FILE
 from . import (
     cohorts,
@@ -218,7 +219,7 @@ def _require_packages(engine: object) -> None:
 
 def sequences_of(card: ModelCard | None) -> list[str]:
     """Those that a model, or no model, examines."""
-    return list(card.sequences if card else sequences.KNOWN_SEQUENCES)
+    return list(card.sequences if card else SEQUENCE_KINDS)
 
 
 def _card_for(model: PathLike | None, choices: dict[str, object]) -> ModelCard | None:

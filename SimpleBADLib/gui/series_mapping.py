@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import qt
 
-from ..core.sequences import KNOWN_SEQUENCES, MASK
+from ..core.sequence_kinds import SEQUENCE_KINDS
+from ..core.sequences import MASK
 from ..core.series_choice import LEAVE_OUT
 from . import widgets
 from .cohorts import Row
@@ -13,7 +14,7 @@ from .cohorts import Row
 _AS_RECOGNISED = ""
 _CHOICES = {
     _AS_RECOGNISED: "As recognised",
-    **{sequence: sequence for sequence in KNOWN_SEQUENCES},
+    **{sequence: sequence for sequence in SEQUENCE_KINDS},
     MASK: "Lesion mask",
     LEAVE_OUT: "Left out",
 }

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import slicer
 
+from ..core.sequences import best_to_show
 from . import nodes
 from .nodes import Node, Volume
 from .result import Result, results
@@ -58,7 +59,7 @@ def show_scan(scan: Volume, fit: bool = False) -> None:
 
 
 def preferred_scan(scans: dict[str, Volume]) -> Volume:
-    return scans.get("FLAIR") or scans.get("T2") or next(iter(scans.values()))
+    return scans[best_to_show(scans)]
 
 
 def show(result: Result) -> None:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ..core.sequences import KNOWN_SEQUENCES, MASK, is_image_file, recognise
+from ..core.sequence_kinds import SEQUENCE_KINDS
+from ..core.sequences import MASK, is_image_file, recognise
 
 _BIDS_PARTS = ("anat", "dwi")
-_SEQUENCE_FOLDERS = {sequence.lower(): sequence for sequence in KNOWN_SEQUENCES}
 _PAIR = r"(?:study|series|uid|b|echo|part)=[\w.\-]*"
 _SELECTING = re.compile(rf"(.*)#({_PAIR}(?:,{_PAIR})*)", re.DOTALL)
 
@@ -43,10 +43,10 @@ def _own_images(folder: Path) -> list[Path]:
 
 def is_part_of_a_study(folder: Path) -> bool:
     """A folder of image files that is named as in BIDS, or after their sequence. "T2" may also be a time point."""
-    name = folder.name.lower()
-    if not (name in (*_BIDS_PARTS, *_SEQUENCE_FOLDERS) and folder.is_dir() and (files := _own_images(folder))):
+    name, sequences = folder.name.lower(), {sequence.lower(): sequence for sequence in SEQUENCE_KINDS}
+    if not (name in (*_BIDS_PARTS, *sequences) and folder.is_dir() and (files := _own_images(folder))):
         return False
-    return name in _BIDS_PARTS or {recognise(file.name) for file in files} <= {_SEQUENCE_FOLDERS[name], MASK, None}
+    return name in _BIDS_PARTS or {recognise(file.name) for file in files} <= {sequences[name], MASK, None}
 
 
 def images_in(folder: Path) -> list[Path]:

@@ -9,6 +9,8 @@ import torch
 
 from ..alignment.template import Region, model_grid, template_on
 from ..core.model_card import CohortSummary, Trait
+from ..core.sequence_kinds import BRIGHT, DARK
+from ..core.sequences import kind_of
 from ..io.scans import Scan
 from ..methods.fused.volumes import flattened, sample_of
 
@@ -23,7 +25,6 @@ _TRAITS = {
 _UNLIKE = 4.0  # robust SD
 _B_VALUE_TOLERANCE = 0.1
 _PAIR_MM = 6
-_DARK_FLUID, _BRIGHT_FLUID = ("T1", "T1ce", "MPRAGE", "FLAIR"), ("T2", "ADC", "DWI_b0")
 
 Traits = dict[str, float]
 
@@ -59,7 +60,7 @@ def measure_traits(
     tissue = (white + grey) / 2
     # The purest fluid, whatever the ventricles' size.
     dark, bright = at["ventricles"].nanquantile(torch.tensor([0.05, 0.95]), dim=1)
-    fluid = torch.where(torch.tensor([name in _BRIGHT_FLUID for name in sequences]), bright, dark)
+    fluid = torch.where(torch.tensor([kind_of(name).fluid == BRIGHT for name in sequences]), bright, dark)
     traits = {
         "contrast": (white - grey) / tissue,
         "fluid": ((fluid / tissue + 1) / 2).log(),  # 0 where fluid is as bright as tissue
@@ -105,9 +106,8 @@ def appearance_shifts(study: Mapping[str, Traits], cohort: CohortSummary | None)
         if departures := _departures(traits, typical.get(sequence, {})):
             causes = "; ".join(_TRAITS[name][1] if z > 0 else _TRAITS[name][2] for name, z in departures.items())
             shifts.append(f"{sequence} is unlike the cohort's, as from another scanner or protocol: {causes}.")
-        fluid = traits.get("fluid", math.nan)
-        if (sequence in _DARK_FLUID and fluid > -0.08) or (sequence in _BRIGHT_FLUID and fluid < 0.15):
-            due = "dark" if sequence in _DARK_FLUID else "bright"
+        fluid, due = traits.get("fluid", math.nan), kind_of(sequence).fluid
+        if (due == DARK and fluid > -0.08) or (due == BRIGHT and fluid < 0.15):
             shifts.append(f"Fluid is not {due} on {sequence}, as it should be. Is it another sequence?")
     return shifts + [f"{first} and {second} look swapped." for first, second in _swapped(study)]
 

@@ -12,7 +12,7 @@ import torch
 from torch.nn.functional import interpolate
 
 from SimpleBADLib.core.options import MIN_TRAINING_STUDIES
-from SimpleBADLib.core.sequences import KNOWN_SEQUENCES
+from SimpleBADLib.core.sequence_kinds import SEQUENCE_KINDS
 from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
 from SimpleBADLib.io.grids import Grid, affine
 from SimpleBADLib.io.images import to_image, write_image
@@ -53,7 +53,7 @@ def _acquired(values, grid, in_plane, thickness, rng):
 def write_study(folder, seed, condition="healthy", detail_mm=1.0):
     """`detail_mm` is the spacing at which the head is drawn. The files have the same size at any."""
     folder.mkdir(parents=True)
-    study, rng = make_study(seed, CONDITIONS[condition], KNOWN_SEQUENCES, detail_mm), np.random.default_rng(seed)
+    study, rng = make_study(seed, CONDITIONS[condition], SEQUENCE_KINDS, detail_mm), np.random.default_rng(seed)
     images = {name: _acquired(*image, *_VOXELS_MM[name], rng) for name, image in study.images.items()}
     series = sitk.JoinSeries([to_image(*images.pop(name)) for name in ("DWI_b0", "DWI")])
     sitk.WriteImage(series, folder / "dwi.nii.gz", useCompression=True, compressionLevel=1)

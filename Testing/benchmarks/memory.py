@@ -11,7 +11,7 @@ import psutil
 import torch
 
 from SimpleBADLib.core.model_card import ModelCard
-from SimpleBADLib.core.sequences import KNOWN_SEQUENCES
+from SimpleBADLib.core.sequence_kinds import SEQUENCE_KINDS
 from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
 from SimpleBADLib.methods.autoencoder.network import Network
 from SimpleBADLib.methods.autoencoder.reconstruction import Autoencoder
@@ -37,7 +37,7 @@ def measured(*arguments):
     return time.perf_counter() - start, peak / 1e9
 
 
-def write_cohort(folder, count, sequences=KNOWN_SEQUENCES, conditions=("healthy",) * HEADS, first_seed=0):
+def write_cohort(folder, count, sequences=SEQUENCE_KINDS, conditions=("healthy",) * HEADS, first_seed=0):
     """Acquired at 2 mm to save disk. The heads recur with other noise."""
     for seed, condition in enumerate(conditions, first_seed):
         head = make_study(seed, CONDITIONS[condition], sequences)
@@ -52,7 +52,7 @@ def write_cohort(folder, count, sequences=KNOWN_SEQUENCES, conditions=("healthy"
 def add_untrained_autoencoder(folder):
     """Its memory and time do not depend on its weights, and training it at this size takes days."""
     model = Model(folder, torch.device("cpu"))
-    network = Network(len(KNOWN_SEQUENCES), model.region.mask.shape)
+    network = Network(len(SEQUENCE_KINDS), model.region.mask.shape)
     save_method(folder, folder, model.card.id, Autoencoder(model.atlas, network, model.region.mask))
     card = ModelCard.load(folder)
     replace(card, methods=[*card.methods, "ae"], calibration=card.calibration | {"ae": card.calibration["bm"]}).save(
@@ -78,7 +78,7 @@ def run(data):
         for count in COHORT_SIZES:
             write_cohort(cohort := folder / f"cohort{count}", count)
             rows.append((f"train, {count} studies", *measured("train", cohort, "--out", folder / f"model{count}")))
-        make_study(999, CONDITIONS["tumour"], KNOWN_SEQUENCES).write(folder / "patient")
+        make_study(999, CONDITIONS["tumour"], SEQUENCE_KINDS).write(folder / "patient")
         model = folder / f"model{count}"
         detect = ("detect", folder / "patient", "--model", model, "--out")
         rows.append((f"detect, model of {count}", *measured(*detect, folder / "out")))

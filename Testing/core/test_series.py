@@ -3,7 +3,7 @@ import random
 import pytest
 
 from SimpleBADLib.core.errors import InputError
-from SimpleBADLib.core.sequences import KNOWN_SEQUENCES
+from SimpleBADLib.core.sequence_kinds import SEQUENCE_KINDS
 from SimpleBADLib.core.series import Series, identify
 from SimpleBADLib.core.series_choice import Corrections, choose
 
@@ -75,7 +75,7 @@ def test_t1_before_and_after_contrast_are_told_apart(study, expected):
 @pytest.mark.parametrize(
     ("names", "expected"),
     [
-        (KNOWN_SEQUENCES, KNOWN_SEQUENCES),
+        (tuple(SEQUENCE_KINDS), tuple(SEQUENCE_KINDS)),
         (("mprage", "mprage_gd"), ("T1", "T1ce")),
         (("t1_tse_km", "t1_mprage_km"), ("T1ce", "MPRAGE")),
         (("t1_tse_km", "t1_mprage"), ("T1ce", "T1")),

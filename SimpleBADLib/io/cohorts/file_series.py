@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
-from ...core.sequences import DIFFUSION, MASK, b_value_in, passed_over_as, recognise, shell_of, without_suffix
+from ...core.sequences import MASK, b_value_in, is_diffusion, passed_over_as, recognise, shell_of, without_suffix
 from ...core.series import Series, has_agent, identify, plane_of
 from ..sidecars import number_in, read_b_values, read_sidecar
 from ..sources import is_part_of_a_study, source_in, split_source
@@ -64,7 +64,7 @@ def _describe(file: Path, fields: dict[str, Any]) -> list[Series]:
         series = _as_acquired(series, description, fields)
     elif file.name.startswith("sub-"):
         series = replace(series, agent=has_agent(str(fields.get("ContrastBolusAgent") or "")))
-    if recognise(name) not in (*DIFFUSION, None) or recognise(name) == "ADC":
+    if (named := recognise(name)) and (not is_diffusion(named) or named == "ADC"):
         return [series]
     try:
         shells = Counter(read_b_values(file))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...core.errors import InputError
-from ...core.sequences import KNOWN_SEQUENCES, MASK, canonical_name, is_anatomy_mask, is_image_file, recognise
+from ...core.sequence_kinds import SEQUENCE_KINDS
+from ...core.sequences import MASK, canonical_name, is_anatomy_mask, is_image_file, recognise
 from ..sources import is_dicom, source_exists, split_source, visible_entries
 from .covariates import covariate_name
 from .table_files import Row, title_key
@@ -50,7 +51,7 @@ def columns_of(table: Path, header: list[str], rows: list[Row]) -> list[Column]:
 
 def _column(table: Path, title: str, cells: list[str]) -> Column:
     of_images = any(is_image_file(cell.strip('"')) for cell in cells) or any(_is_source(c, table) for c in cells[:20])
-    known = [sequence for sequence in KNOWN_SEQUENCES if title_key(sequence) == title_key(title)]
+    known = [sequence for sequence in SEQUENCE_KINDS if title_key(sequence) == title_key(title)]
     if not of_images and not (recognise(title) and any(source_exists(path_in(cell, table)) for cell in cells[:20])):
         return Column(known[0], True) if known else Column(covariate_name(title))
     if not title:
@@ -76,9 +77,9 @@ def _is_source(cell: str, table: Path) -> bool:
 def _misspelling_of(column: Column, present: set[str]) -> str | None:
     """A misspelt mask or label would have lesions learned as normal, and a misspelt sequence would be another one."""
     name = column.name.lower()
-    if column.name in (*_FIXED, *KNOWN_SEQUENCES) or (column.is_sequence and recognise(name)):
+    if column.name in (*_FIXED, *SEQUENCE_KINDS) or (column.is_sequence and recognise(name)):
         return None
-    meanings = (MASK, *KNOWN_SEQUENCES) if column.is_sequence else ("label", "subject", "mask_on", "age", "FLAIR", MASK)
+    meanings = (MASK, *SEQUENCE_KINDS) if column.is_sequence else ("label", "subject", "mask_on", "age", "FLAIR", MASK)
     for meant in meanings:
         if meant not in present or meant == MASK:
             short, alike = len(meant) < 4, difflib.SequenceMatcher(None, name, meant.lower()).ratio()

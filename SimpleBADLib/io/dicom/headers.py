@@ -13,7 +13,7 @@ from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
-from ...core.sequences import DIFFUSION, recognise, shell_of
+from ...core.sequences import is_diffusion, recognise, shell_of
 from ..sources import is_dicom
 
 # Clinical files break the standard's rules on values all the time, and pydicom's remarks would quote those values.
@@ -122,7 +122,7 @@ def _slice(file: Path, header: Dataset, frame: int | None) -> Slice:
 def _b_value(diffusion: Dataset, header: Dataset, maker: str) -> float | None:
     private = {"SI": _SIEMENS_B, "GE": _GE_B, "PH": _PHILIPS_B}.get(maker[:2])
     echo_planar = "EP" in values_of(header, "ScanningSequence")
-    if private == _GE_B and not echo_planar and recognise(text_of(header, "SeriesDescription")) not in DIFFUSION:
+    if private == _GE_B and not echo_planar and not is_diffusion(recognise(text_of(header, "SeriesDescription"))):
         private = None  # other sequences keep other numbers there
     found = number_of(diffusion, "DiffusionBValue")
     if not found and private and private in header:

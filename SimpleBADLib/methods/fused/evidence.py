@@ -7,7 +7,7 @@ import torch
 
 from ...core.sequences import kind_of
 from .deviations import Deviations
-from .settings import BRIGHT_IS_TELLING, Settings
+from .settings import Settings
 from .volumes import blur, flattened, indices_of, per_channel, sample_of
 
 _MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal variable
@@ -19,18 +19,18 @@ class Evidence:
 
     def __init__(self, study: Deviations, z: torch.Tensor, sequences: Sequence[str], settings: Settings) -> None:
         self._settings, self._examined = settings, study.examined
-        sequences = [kind_of(name) for name in sequences]
-        self._weights = [settings.weights(name) for name in sequences]
+        kinds = [kind_of(name) for name in sequences]
+        self._weights = [settings.weights(kind) for kind in kinds]
         mirror, apart = _mirror_of(study.in_template)
         cancelling = (apart / _MIDLINE_VOXELS).clamp_(max=1).mul_(settings.mirror)
         self._scales, self._extreme = [], []
-        for name, (fine, thick, broad), (up, down) in zip(sequences, z.unbind(1), self._weights, strict=True):
+        for kind, (fine, thick, broad), (up, down) in zip(kinds, z.unbind(1), self._weights, strict=True):
             shared = broad.flatten()[mirror].clamp_(broad.clamp(max=0), broad.clamp(min=0))
             broad = torch.addcmul(broad, shared, cancelling, value=-1)
             bright, dark = torch.stack([fine, thick, broad]), torch.stack([fine * settings.lone_weight, thick, broad])
-            if name in BRIGHT_IS_TELLING:
+            if kind.only_lesions_are_bright:
                 bright[1] = fine
-            bright[0] *= settings.telling_weight if name in BRIGHT_IS_TELLING else settings.lone_weight
+            bright[0] *= settings.telling_weight if kind.only_lesions_are_bright else settings.lone_weight
             self._scales.append(bright.mul_(up).clamp_(min=dark.mul_(-down)).clamp_(min=0))
             self._extreme.append(torch.minimum(fine.abs(), broad.abs_()).sub_(settings.knee).clamp_(min=0))
         # Sequences that show the same tissue err together. The sizes of two deviations correlate by about r².

@@ -3,22 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ...core.sequence_kinds import SequenceKind
 from ...core.sequences import kind_of
-
-# How much a brighter and a darker signal count. Lesions favour some directions, and normal variation others.
-_DIRECTION_WEIGHTS = {
-    "T1": (0.2, 0.2),
-    "T1ce": (0.15, 0.3),
-    "MPRAGE": (0.15, 0.2),
-    "T2": (0.25, 0.15),
-    "DWI_b0": (0.2, 0.1),
-    "FLAIR": (1.0, 0.15),
-    "T2star": (0.15, 0.3),
-    "DWI": (0.7, 0.1),
-    "ADC": (0.15, 0.3),
-}
-_UNKNOWN_SEQUENCE = (0.3, 0.3)
-BRIGHT_IS_TELLING = ("FLAIR", "DWI")  # neither fluid nor vessels are bright on these
 
 
 @dataclass(frozen=True)
@@ -48,8 +34,8 @@ class Settings:
     site_spread: float = 0.5
     site_prior: float = 10.0  # studies' worth of "as the patient's own scan suggests"
 
-    def weights(self, sequence: str) -> tuple[float, float]:
-        return _DIRECTION_WEIGHTS.get(sequence, _UNKNOWN_SEQUENCE) if self.signed else _UNKNOWN_SEQUENCE
+    def weights(self, kind: SequenceKind) -> tuple[float, float]:
+        return kind.weights if self.signed else SequenceKind.weights
 
 
 DEFAULTS = Settings()
@@ -57,4 +43,4 @@ DEFAULTS = Settings()
 
 def usual_threshold(sequences: Iterable[str]) -> float:
     """Where findings start without a model. Noise reaches higher in a sequence that counts for more."""
-    return 5.5 if any(kind_of(name) in BRIGHT_IS_TELLING for name in sequences) else 5.0
+    return 5.5 if any(kind_of(name).only_lesions_are_bright for name in sequences) else 5.0

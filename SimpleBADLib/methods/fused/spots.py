@@ -13,8 +13,6 @@ from ...core.sequences import kind_of
 from .deviations import Deviations, Expectation
 from .volumes import VOXEL_MM, flattened, indices_of
 
-# The sequences in which a small lesion stands out, with its sign.
-_SIGNS = {"T1ce": 1, "MPRAGE": 1, "FLAIR": 1, "DWI": 1, "T2star": -1}
 _CANDIDATE_SD = 2.5
 _MOST_CANDIDATES = 1500
 _DEPTH_MM = 3.0
@@ -46,10 +44,10 @@ def find_spots(
     """`scans` is (sequences, z, y, x) at `spacing` millimetres."""
     device, shape, ratio = scans.device, scans.shape[1:], int(VOXEL_MM) // spacing
     rows, centres, contrasts = [], [], []
-    for row, name in enumerate(map(kind_of, sequences)):
-        if name not in _SIGNS:
+    for row, kind in enumerate(map(kind_of, sequences)):
+        if not kind.spot_sign:
             continue
-        sign, scan = _SIGNS[name], scans[row].flatten()
+        sign, scan = kind.spot_sign, scans[row].flatten()
         z = (study.z[0, row] * sign).masked_fill_(expectation.depth < _DEPTH_MM, 0)
         coarse = _summits(z)
         # The brightest core among the finer voxels in and around each summit.
