@@ -21,7 +21,7 @@ if (_CHECKOUT / "SimpleBADLib").is_dir():
 from SimpleBADLib.core.resources import RESOURCES  # noqa: E402
 from SimpleBADLib.gui.logic import Logic  # noqa: E402
 from SimpleBADLib.gui.panel import Panel  # noqa: E402
-from SimpleBADLib.gui.scene_watch import scene_watch  # noqa: E402
+from SimpleBADLib.gui.scene.watch import scene_watch  # noqa: E402
 from SimpleBADLib.gui.self_test import run_self_test  # noqa: E402
 
 _ICON = str(RESOURCES / "Icons" / "SimpleBAD.png")

@@ -6,8 +6,8 @@ from pathlib import Path
 import slicer
 
 from ..core.version import VERSION
-from . import nodes, volume_files
-from .nodes import Volume
+from .scene import nodes, volume_files
+from .scene.nodes import Volume
 
 DEMO_SEQUENCES = ("T1", "T1ce", "T2", "FLAIR")
 _DEMO_PATIENT = "tumour"

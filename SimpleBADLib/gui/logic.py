@@ -13,29 +13,18 @@ from ..core.errors import InputError
 from ..core.model_card import ModelCard, TrainingLog, private_folder
 from ..core.sequence_kinds import SEQUENCE_KINDS
 from ..core.study_record import REPORT_FILE
-from . import (
-    cohorts,
-    corrections,
-    dependencies,
-    dicom_database,
-    exams,
-    geometry,
-    nodes,
-    template_outline,
-    views,
-    volume_files,
-    worker,
-)
-from .arguments import PathLike, Scans, absolute, as_flags, as_input, write_cohort
 from .demo import Demo, demo_cache
-from .evaluation import Evaluation
-from .findings import Findings
-from .job import Job
-from .nodes import Node, Volume
-from .result import Result
-from .result_loading import load_result
-from .result_saving import copy_dicom, save_result
-from .scene_watch import scene_watch
+from .evaluation.finished import Evaluation
+from .scene import corrections, dicom_database, exams, geometry, nodes, template_outline, views, volume_files
+from .scene.findings import Findings
+from .scene.nodes import Node, Volume
+from .scene.result import Result
+from .scene.result_loading import load_result
+from .scene.result_saving import copy_dicom, save_result
+from .scene.watch import scene_watch
+from .worker import dependencies, inspection, process
+from .worker.arguments import PathLike, Scans, absolute, as_flags, as_input, write_cohort
+from .worker.job import Job
 
 _DEMO_STUDIES = 12
 
@@ -74,7 +63,7 @@ class Logic:
         placements = _placements(volumes)
 
         def arguments(scratch: Path) -> list[str]:
-            worker.warm_up()  # it loads while the volumes are written
+            process.warm_up()  # it loads while the volumes are written
             command = ["detect", *as_input(volumes, scratch), *as_flags(out=scratch / "result")]
             if start is not None:
                 template_outline.write_start(start, scratch / "start.tfm")
@@ -168,10 +157,10 @@ class Logic:
 
     def inspect(
         self, cohort: PathLike, table: PathLike | None = None, assign: Mapping[str, str] | None = None
-    ) -> Job[cohorts.Inspection]:
+    ) -> Job[inspection.Inspection]:
         """The rows of the cohort table, also written to `table`. `assign` gives sequences by series name."""
         _require_packages(None)
-        return cohorts.inspect(absolute(cohort), absolute(table) if table else None, assign)
+        return inspection.inspect(absolute(cohort), absolute(table) if table else None, assign)
 
     def databaseStudies(self) -> dict[str, str]:
         """The titles of the studies in Slicer's DICOM database, by UID."""

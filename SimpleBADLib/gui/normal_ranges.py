@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import slicer
 
-from . import geometry
-from .nodes import Volume
-from .result import Result
+from .scene import geometry
+from .scene.nodes import Volume
+from .scene.result import Result
 
 _SPREADS = 2
 

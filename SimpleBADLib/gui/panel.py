@@ -5,11 +5,13 @@ from typing import Protocol
 
 import qt
 
-from . import settings, widgets, worker
-from .evaluation_tab import EvaluationTab
+from . import settings
+from .evaluation.tab import EvaluationTab
 from .logic import Logic
-from .model_tab import ModelTab
-from .review_tab import ReviewTab
+from .review.tab import ReviewTab
+from .training.tab import ModelTab
+from .widgets import controls
+from .worker import process
 
 _DEVICES = {"auto": "Automatic", "cpu": "CPU", "cuda": "GPU (CUDA)"}
 
@@ -27,7 +29,7 @@ class Panel:
         self.review = ReviewTab(logic)
         self.evaluation = EvaluationTab(logic)
         self._tabs: list[Tab] = [self.review, ModelTab(logic, self._trained), self.evaluation]
-        self._pages = widgets.named(qt.QTabWidget(), "tabs")
+        self._pages = controls.named(qt.QTabWidget(), "tabs")
         for tab in self._tabs:
             page = qt.QWidget()
             column = qt.QVBoxLayout(page)
@@ -38,7 +40,7 @@ class Panel:
         self._pages.connect("currentChanged(int)", lambda _: self._fit_to_page())
         self._pages.connect("currentChanged(int)", lambda _: self.evaluation.suggest_model())
         self._fit_to_page()
-        layout.addWidget(widgets.Note("disclaimer", "For research, not for diagnosis.").widget)
+        layout.addWidget(controls.Note("disclaimer", "For research, not for diagnosis.").widget)
         layout.addWidget(self._pages)
         layout.addWidget(self._expert_section())
         layout.addStretch(1)
@@ -50,7 +52,7 @@ class Panel:
     def cleanup(self) -> None:
         for tab in self._tabs:
             tab.cleanup()
-        worker.end_idle()
+        process.end_idle()
 
     def _trained(self, model: Path) -> None:
         self.review.use_model(model)
@@ -64,10 +66,10 @@ class Panel:
 
     @staticmethod
     def _expert_section() -> qt.QWidget:
-        holder, layout = widgets.section("Expert settings", "expert", collapsed=True)
-        device: qt.QComboBox = widgets.combo_box("device", lambda: settings.DEVICE.set(device.currentData))
-        widgets.fill(device, _DEVICES, settings.DEVICE.get())
-        python = widgets.named(qt.QLineEdit(), "python", "A Python program that has SimpleBAD's requirements installed")
+        holder, layout = controls.section("Expert settings", "expert", collapsed=True)
+        device: qt.QComboBox = controls.combo_box("device", lambda: settings.DEVICE.set(device.currentData))
+        controls.fill(device, _DEVICES, settings.DEVICE.get())
+        python = controls.named(qt.QLineEdit(), "python", "A Python that has SimpleBAD's requirements installed")
         python.setPlaceholderText("Slicer's own")
         python.setText(settings.PYTHON.get())
         python.connect("textChanged(QString)", _set_python)
@@ -78,4 +80,4 @@ class Panel:
 
 def _set_python(text: str) -> None:
     settings.PYTHON.set(text.strip())
-    worker.end_idle()
+    process.end_idle()

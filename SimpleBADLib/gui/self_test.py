@@ -10,9 +10,9 @@ import slicer
 from vtk.util.numpy_support import vtk_to_numpy
 
 from ..core.options import DEFAULT_METHODS, MIN_TRAINING_STUDIES
-from . import geometry, volume_files
 from .logic import Logic
-from .nodes import Node
+from .scene import geometry, volume_files
+from .scene.nodes import Node
 
 
 def run_self_test(logic: Logic, check: unittest.TestCase, report: Callable[[str], object]) -> None:

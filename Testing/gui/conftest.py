@@ -24,24 +24,24 @@ def user(host, monkeypatch):
     import qt
     import slicer
 
-    from SimpleBADLib.gui import worker
+    from SimpleBADLib.gui.worker import process
     from Testing.gui.user import User
 
     raised = []
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, traceback: raised.append(error))
     # pytest names each test in the environment, and a changed environment would get a new worker.
-    launch = worker._launch
+    launch = process._launch
 
     def unchanging_launch():
         python, variables = launch()
         return python, {name: value for name, value in variables.items() if name != "PYTEST_CURRENT_TEST"}
 
-    monkeypatch.setattr(worker, "_launch", unchanging_launch)
+    monkeypatch.setattr(process, "_launch", unchanging_launch)
     qt.QSettings().clear()
     host.open_panel()
     yield User(host, raised)
     with monkeypatch.context() as patch:
-        patch.setattr(worker, "_idle", None)  # it is spared, and serves the next test
+        patch.setattr(process, "_idle", None)  # it is spared, and serves the next test
         host.close_panel()
         slicer.mrmlScene.Clear()
     host.application.processEvents()

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import slicer.packaging
 
-from SimpleBADLib.gui import dependencies, job
+from SimpleBADLib.gui.worker import dependencies, job
 
 
 @pytest.fixture

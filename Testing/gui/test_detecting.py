@@ -10,8 +10,8 @@ import vtk
 from PySide6 import QtCore
 
 from SimpleBADLib.core.version import VERSION
-from SimpleBADLib.gui import geometry, result
 from SimpleBADLib.gui.normal_ranges import readings_at
+from SimpleBADLib.gui.scene import geometry, result
 from Testing.gui.user import a_transform, is_hot, lesion_centre, pose, scratch_files
 
 

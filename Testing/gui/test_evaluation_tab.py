@@ -9,8 +9,8 @@ from PySide6 import QtCore, QtTest, QtWidgets
 
 import SimpleBADLib
 from SimpleBADLib.core.study_record import StudyRecord
-from SimpleBADLib.gui import result
 from SimpleBADLib.gui.normal_ranges import readings_at
+from SimpleBADLib.gui.scene import result
 from Testing.gui.user import lesion_centre, scratch_files
 
 

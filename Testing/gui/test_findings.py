@@ -9,8 +9,8 @@ from PySide6 import QtCore, QtGui, QtTest, QtWidgets
 
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.core.review import Review
-from SimpleBADLib.gui import geometry, nodes, segments, views
-from SimpleBADLib.gui.result_loading import load_result
+from SimpleBADLib.gui.scene import geometry, nodes, segments, views
+from SimpleBADLib.gui.scene.result_loading import load_result
 from Testing.findings.known_result import EXPECTED, SPREAD, a_head, centre_in, centre_of, write_result
 from Testing.gui.user import a_transform, pose
 from Testing.host.dicom_database import DicomDatabase

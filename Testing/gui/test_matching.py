@@ -6,8 +6,9 @@ import slicer
 from PySide6 import QtCore
 
 from SimpleBADLib.core.errors import InputError
-from SimpleBADLib.gui import exams, job, nodes
-from SimpleBADLib.gui.result_loading import load_result
+from SimpleBADLib.gui.scene import exams, nodes
+from SimpleBADLib.gui.scene.result_loading import load_result
+from SimpleBADLib.gui.worker import job
 from Testing.host.dicom_database import DicomDatabase
 from Testing.io.dicom_files import classic, save
 

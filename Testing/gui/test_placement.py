@@ -7,7 +7,7 @@ import numpy as np
 import slicer
 from scipy.spatial.transform import Rotation
 
-from SimpleBADLib.gui import geometry, volume_files
+from SimpleBADLib.gui.scene import geometry, volume_files
 from SimpleBADLib.io.grids import RAS_TO_LPS, affine
 from SimpleBADLib.io.scans import read_scan
 

@@ -6,8 +6,8 @@ import SimpleITK as sitk
 import slicer
 from PySide6 import QtCore, QtTest
 
-from SimpleBADLib.gui import comparison, geometry, nodes, result
-from SimpleBADLib.gui.result_loading import load_result
+from SimpleBADLib.gui.scene import comparison, geometry, nodes, result
+from SimpleBADLib.gui.scene.result_loading import load_result
 from Testing.gui.user import is_hot, lesion_centre
 
 

@@ -7,7 +7,8 @@ import pytest
 import slicer
 
 from SimpleBADLib.core.errors import InputError
-from SimpleBADLib.gui import job, nodes, worker
+from SimpleBADLib.gui.scene import nodes
+from SimpleBADLib.gui.worker import job, process
 from Testing.gui.user import lesion_centre, scratch_files
 
 
@@ -29,9 +30,9 @@ def pid_of_a_job(user, folder):
 
 
 def test_the_worker_starts_with_a_loaded_study_and_serves_the_next_patient_too(reader, demo_folder, folder):
-    worker.end_idle()
+    process.end_idle()
     reader.load(demo_folder / "cohort" / "healthy", ("T2",))
-    waiting = worker._idle
+    waiting = process._idle
     reader.run("compute")
     (waiting._temporary / "left by a library.nii").touch()
     with pytest.raises(InputError, match="absent"):
@@ -39,7 +40,7 @@ def test_the_worker_starts_with_a_loaded_study_and_serves_the_next_patient_too(r
     reader.load(folder, ("T2", "FLAIR"))
     reader.run("compute")
     assert reader.colour_at(lesion_centre(folder)) > 0.5
-    assert worker._idle is waiting and waiting.is_alive() and not scratch_files()
+    assert process._idle is waiting and waiting.is_alive() and not scratch_files()
 
 
 @pytest.mark.parametrize("ending", ["cancel", "cancel at once", "crash", "close the scene", "quit"])
@@ -59,7 +60,7 @@ def test_an_ended_run_leaves_no_process_file_or_node(reader, folder, ending):
     else:
         reader.click("compute")
     reader.finish("compute")
-    assert isinstance(running.error, worker.WorkerError if ending == "crash" else job.Cancelled)
+    assert isinstance(running.error, process.WorkerError if ending == "crash" else job.Cancelled)
     assert_nothing_is_left_of(running.pid)
     assert not [node for node in slicer.util.getNodesByClass("vtkMRMLNode") if nodes.role_of(node)]
 
@@ -67,7 +68,7 @@ def test_an_ended_run_leaves_no_process_file_or_node(reader, folder, ending):
 @pytest.mark.parametrize("ending", ["time", "close the scene", "quit", "another Python"])
 def test_the_idle_worker_ends(user, folder, ending, monkeypatch):
     if ending == "time":
-        monkeypatch.setattr(worker, "_IDLE_MINUTES", 0.001)
+        monkeypatch.setattr(process, "_IDLE_MINUTES", 0.001)
     pid = pid_of_a_job(user, folder)
     if ending == "close the scene":
         slicer.mrmlScene.Clear()
@@ -75,14 +76,14 @@ def test_the_idle_worker_ends(user, folder, ending, monkeypatch):
         user.host.announce_quit()
     elif ending == "another Python":
         user["python"].setText(sys.executable)
-    user.wait_until(lambda: not worker._idle, 10)
+    user.wait_until(lambda: not process._idle, 10)
     assert_nothing_is_left_of(pid)
 
 
 def test_a_worker_that_died_or_has_an_old_environment_is_replaced(user, folder, monkeypatch):
     first = pid_of_a_job(user, folder)
     os.kill(first, signal.SIGKILL)
-    user.wait_until(lambda: not worker._idle.is_alive(), 10)
+    user.wait_until(lambda: not process._idle.is_alive(), 10)
     second = pid_of_a_job(user, folder)
     monkeypatch.setenv("SIMPLEBAD_CACHE_GB", "3")
     assert len({first, second, pid_of_a_job(user, folder)}) == 3 and not scratch_files()

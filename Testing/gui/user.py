@@ -9,8 +9,9 @@ import slicer
 from PySide6 import QtCore, QtTest, QtWidgets
 from scipy.spatial.transform import Rotation
 
-from SimpleBADLib.gui import result, volume_files, worker
-from SimpleBADLib.gui.result_loading import load_result
+from SimpleBADLib.gui.scene import result, volume_files
+from SimpleBADLib.gui.scene.result_loading import load_result
+from SimpleBADLib.gui.worker import process
 
 SEQUENCES = ("T1", "T1ce", "T2", "FLAIR")
 
@@ -145,5 +146,5 @@ def lesion_centre(folder):
 
 def scratch_files():
     """All but the idle worker's own folder, whose content does count."""
-    own = worker._idle and worker._idle._temporary
+    own = process._idle and process._idle._temporary
     return [path for path in Path(slicer.app.temporaryPath).rglob("*") if path != own]

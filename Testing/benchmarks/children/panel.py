@@ -23,7 +23,8 @@ install_stand_ins()
 with span("importing"):
     importlib.import_module("SimpleBADLib.gui.panel")
 
-from SimpleBADLib.gui import job, result_loading, worker  # noqa: E402
+from SimpleBADLib.gui.scene import result_loading  # noqa: E402
+from SimpleBADLib.gui.worker import job, process  # noqa: E402
 from Testing.gui.user import User  # noqa: E402
 
 
@@ -44,10 +45,10 @@ def load_patient(name):
 def detect(name):
     scans = load_patient(name)
     if name == "cold":  # as if the user had clicked the moment the study was loaded
-        worker.end_idle()
+        process.end_idle()
     elif name == "ready":
-        worker.end_idle()
-        worker.warm_up()
+        process.end_idle()
+        process.warm_up()
         user.logic.inspect(work["source"]).wait()  # it is answered once the engine has loaded
     with span(name):
         print_json(Progress("Writing the volumes", 0, 1))
@@ -112,7 +113,7 @@ if work["verb"] == "detect":
 else:
     if work["verb"] == "export":
         result_loading.load_result(Path(work["source"]), load_patient("patient"))
-    worker.end_idle()
+    process.end_idle()
     for name in ("cold", "warm"):
         with span(name):
             start(folder / name).listen(print_json).wait()

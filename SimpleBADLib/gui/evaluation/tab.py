@@ -1,0 +1,108 @@
+"""The Evaluation tab: from a test cohort and a model to figures and a verdict."""
+
+from pathlib import Path
+
+import qt
+
+from ...core.errors import InputError
+from .. import settings
+from ..logic import Logic
+from ..widgets import controls
+from ..widgets.cohort_choice import CohortChoice
+from ..widgets.job_button import JobButton, packages_ready
+from ..widgets.model_choice import ModelChoice
+from ..worker.job import Job
+from .finished import Evaluation
+from .results import EvaluationResults
+
+_INTRODUCTION = "Measures a model against masks and labels, and checks whether its scores are about the lesions."
+_USES = {"healthy": "Add as healthy", "pathological": "Add as pathological"}
+
+
+class EvaluationTab:
+    title = "Evaluation"
+
+    def __init__(self, logic: Logic) -> None:
+        self._logic = logic
+        self._cohort = CohortChoice("testCohort", _USES, lambda: None)
+        self._model = ModelChoice("evaluationModel", lambda: None)
+        self._folder = _line("evaluationFolder", "A new folder, or that of a cancelled run")
+        self._labels = _line("evaluationLabels", "All, or for example 1, 4 or oedema")
+        self._label_file = _line("evaluationLabelFile", "ITK-SNAP's label descriptions, if any")
+        self._maps = _line("evaluationMaps", "NAME=FOLDER; NAME=FOLDER")
+        self._run = JobButton("Evaluate", "evaluate", self._start, self._finished)
+        self._results = EvaluationResults()
+
+        more, options = controls.section("Labels and your own maps", "evaluationOptions", collapsed=True)
+        options.addRow("Lesion labels", self._labels)
+        options.addRow("Label names", self._label_file)
+        options.addRow("Your maps", self._maps)
+        choose = controls.button("Choose…", "evaluationChooseFolder", self._browse)
+        finished = controls.button("Open a finished evaluation…", "evaluationOpen", self._open_finished)
+        self.widget = qt.QWidget()
+        layout = controls.form(self.widget)
+        layout.addRow(controls.Note("evaluationIntroduction", _INTRODUCTION).widget)
+        layout.addRow(self._cohort.widget)
+        layout.addRow("Model", self._model.widget)
+        layout.addRow(self._model.summary.widget)
+        layout.addRow("Save in", controls.row(self._folder, choose))
+        for part in (more, self._run.widget, finished, self._results.widget):
+            layout.addRow(part)
+
+    def cleanup(self) -> None:
+        self._cohort.cleanup()
+        self._run.cancel()
+
+    def suggest_model(self) -> None:
+        if not self._model.folder:
+            self._model.choose_latest()
+
+    def use_model(self, folder: Path) -> None:
+        self._model.choose(folder)
+
+    def _browse(self) -> None:
+        if folder := qt.QFileDialog.getExistingDirectory(self.widget, "Choose an empty folder", self._folder.text):
+            self._folder.setText(folder)
+
+    def _open_finished(self) -> None:
+        if folder := qt.QFileDialog.getExistingDirectory(self.widget, "Open an evaluation", self._folder.text):
+            self._run.clear()
+            try:
+                self._results.show(Evaluation.load(Path(folder)))
+            except InputError as error:
+                self._run.status.warn(str(error))
+
+    def _start(self) -> Job | None:
+        cohort, folder = self._cohort.path, Path(self._folder.text.strip()).expanduser()
+        if not (self._model.folder and self._model.card):
+            raise InputError("Choose a model first.")
+        if not folder.is_absolute():
+            raise InputError("Choose where to save the evaluation, with its full path.")
+        maps = [entry.partition("=")[::2] for entry in self._maps.text.split(";") if entry.strip()]
+        if not all(name.strip() and path.strip() for name, path in maps):
+            raise InputError("Write your maps as NAME=FOLDER, with a semicolon between several.")
+        if not packages_ready("torch"):
+            return None
+        self._results.show(None)
+        return self._logic.evaluate(
+            cohort,
+            self._model.folder,
+            folder,
+            maps={name.strip(): path.strip() for name, path in maps},
+            labelFile=self._label_file.text.strip() or None,
+            labels=self._labels.text.strip() or None,
+            device=settings.DEVICE.get(),
+        )
+
+    def _finished(self, job: Job[Evaluation]) -> None:
+        evaluation = job.wait()
+        record = evaluation.record
+        self._results.show(evaluation)
+        self._run.show_notices(except_in="\n".join(record.notes))
+        self._run.status.say(f"Evaluated {len(record.studies)} studies, {len(record.failures) or 'none'} left out.")
+
+
+def _line(name: str, placeholder: str) -> qt.QLineEdit:
+    line = controls.named(qt.QLineEdit(), name)
+    line.setPlaceholderText(placeholder)
+    return line

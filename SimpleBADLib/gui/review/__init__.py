@@ -1,0 +1,1 @@
+"""The Review tab: computing a study's maps, and reading its findings."""

@@ -1,0 +1,146 @@
+"""The controls for reading a result."""
+
+import math
+
+import qt
+
+from ...core.finding_text import shifted
+from ...core.options import METHOD_TITLES
+from ..scene import comparison, exams, nodes, views
+from ..scene.nodes import Volume
+from ..scene.result import Result
+from ..widgets import controls
+
+TOGGLE_KEY = "O"
+_STEPS = 100
+_LOWEST_SHARE = 0.25  # of the model's threshold
+
+
+class ReadingSection:
+    def __init__(self) -> None:
+        self.result: Result | None = None
+        self.widget, layout = controls.section("Reading", "reading")
+        self._warnings = controls.Note("resultWarnings")
+        self._title = controls.Note("resultTitle")
+        self._shifts = controls.Note("shifts")
+        self._fit = controls.Note("fitNote")
+        self._method = controls.combo_box("method", lambda: self._display(method=self._method.currentData))
+        self._scan = controls.combo_box("background", self._scan_picked)
+        self._threshold = controls.slider("threshold", _STEPS, self._threshold_moved)
+        self._threshold_value = controls.named(qt.QLabel(), "thresholdValue")
+        self._threshold_value.setMinimumWidth(40)
+        reset = controls.button("Reset", "resetThreshold", self._reset_threshold, "Back to the model's own threshold")
+        self._lowered = controls.Note("thresholdNote")
+        self._opacity = controls.slider("opacity", _STEPS, lambda value: self._display(opacity=value / _STEPS))
+        self._visible = controls.check_box(
+            f"Show the map (key {TOGGLE_KEY})", "showMap", lambda checked: self._display(visible=checked)
+        )
+        self._shaded = controls.check_box(
+            "Tint blue what was not examined", "shade", lambda checked: self._display(shaded=checked)
+        )
+        self._compare = controls.button("Compare side by side", "compare", self._toggle_comparison)
+        strongest = controls.button("Go to strongest deviation", "strongest", self._jump)
+
+        self.notes = qt.QWidget()  # for above all results
+        notes = controls.form(self.notes)
+        notes.setContentsMargins(0, 0, 0, 0)
+        for note in (self._title, self._shifts, self._fit, self._warnings):
+            notes.addRow(note.widget)
+        layout.addRow("Method", self._method)
+        layout.addRow("Over", self._scan)
+        layout.addRow("Threshold", controls.row(self._threshold, self._threshold_value, reset))
+        layout.addRow(self._lowered.widget)
+        layout.addRow("Opacity", self._opacity)
+        layout.addRow(self._visible)
+        layout.addRow(self._shaded)
+        layout.addRow(controls.row(strongest, self._compare))
+
+    def toggle(self) -> None:
+        if self.result:
+            self._display(visible=not self.result.visible)
+
+    def set_result(self, result: Result | None) -> None:
+        if result != self.result and (self.result or not result):  # a reopened scene keeps its comparison
+            comparison.close()
+        self.result = result
+        self.widget.setVisible(result is not None)
+        self.notes.setVisible(result is not None)
+        if result:
+            self._refresh(result)
+
+    def _refresh(self, result: Result) -> None:
+        record, comparing = result.record, comparison.is_open()
+        self._title.say(f"Maps of {result.exam.title}, from {', '.join(record.sequences)}")
+        self._shifts.warn("\n".join([shifted(record), *record.shifts]) if record.shifts else "")
+        skipped = [f"No {method.upper()} map: {reason}" for method, reason in record.skipped.items()]
+        self._warnings.warn("\n".join([*record.warnings, *skipped]))
+
+        shown = [comparison.scan_under_maps()] if comparing else views.backgrounds()
+        remarks = dict.fromkeys(result.fit(volume).remark for volume in shown)
+        self._fit.warn("\n".join(filter(None, remarks)))
+        labels = {volume.GetID(): label for volume, label in self._backgrounds(result).items()}
+        controls.fill(self._scan, labels, nodes.id_of(shown[0]) if shown else None)
+        controls.fill(self._method, {method: METHOD_TITLES[method] for method in result.maps}, result.method)
+
+        threshold, (lowest, highest) = result.threshold(result.method), self._threshold_range(result)
+        with controls.silent(self._threshold), controls.silent(self._opacity):
+            share = math.log(max(threshold, lowest) / lowest) / math.log(highest / lowest)
+            self._threshold.setValue(round(_STEPS * share))
+            self._opacity.setValue(round(_STEPS * result.opacity))
+        self._threshold_value.setText(f"{threshold:.3g}" if threshold < 100 else f"{threshold:.0f}")
+        lowered = threshold < 0.999 * record.scales[result.method].threshold
+        self._lowered.say("Below the model's threshold, normal tissue is coloured too." if lowered else "")
+        self._visible.setChecked(result.visible)
+        self._shaded.setChecked(result.shaded)
+        self._compare.setText("Back to my layout" if comparing else "Compare side by side")
+
+    @staticmethod
+    def _backgrounds(result: Result) -> dict[Volume, str]:
+        labels = {scan: sequence for sequence, scan in result.scans.items()}
+        others = [volume for volume in exams.loaded_exams().get(result.exam, []) if volume not in labels]
+        return labels | {volume: volume.GetName() for volume in others if result.fit(volume).allowed}
+
+    @staticmethod
+    def _threshold_range(result: Result) -> tuple[float, float]:
+        scale = result.record.scales[result.method]
+        return scale.threshold * _LOWEST_SHARE, scale.maximum
+
+    def _display(self, **choices: str | float | bool) -> None:
+        if result := self.result:
+            result.set_display(**choices)
+            views.paint(result)
+            if comparison.is_open():
+                comparison.paint(result, self._chosen_scan(result))
+            self._refresh(result)
+
+    def _chosen_scan(self, result: Result) -> Volume:
+        volumes = {volume.GetID(): volume for volume in self._backgrounds(result)}
+        return volumes.get(self._scan.currentData) or views.preferred_scan(result.scans)
+
+    def _scan_picked(self) -> None:
+        if self.result:
+            views.show_scan(self._chosen_scan(self.result))
+            self._display()
+
+    def _threshold_moved(self, step: int) -> None:
+        if result := self.result:
+            lowest, highest = self._threshold_range(result)
+            result.set_threshold(result.method, lowest * (highest / lowest) ** (step / _STEPS))
+            self._refresh(result)
+
+    def _reset_threshold(self) -> None:
+        if result := self.result:
+            result.set_threshold(result.method, result.record.scales[result.method].threshold)
+            self._refresh(result)
+
+    def _jump(self) -> None:
+        if self.result:
+            views.jump_to_strongest(self.result)
+
+    def _toggle_comparison(self) -> None:
+        if result := self.result:
+            if comparison.is_open():
+                comparison.close()
+            else:
+                comparison.open_for(result, self._chosen_scan(result))
+            self._display()

@@ -1,0 +1,161 @@
+"""The Review tab: from loaded volumes to an overlay."""
+
+from pathlib import Path
+
+import qt
+
+from ...core.errors import InputError
+from ...core.finding_text import NO_MODEL
+from ...core.progress import Event, Failure
+from .. import settings
+from ..demo import Demo
+from ..logic import Logic, sequences_of
+from ..scene import exams, result, views
+from ..scene.findings import Findings
+from ..scene.result import Result
+from ..scene.watch import scene_watch
+from ..widgets import controls
+from ..widgets.job_button import JobButton, packages_ready
+from ..widgets.model_choice import ModelChoice
+from ..worker import process
+from ..worker.job import Job
+from .cursor_section import CursorSection
+from .findings_section import FindingsSection
+from .reading_section import TOGGLE_KEY, ReadingSection
+from .registration_section import RegistrationSection
+from .scan_choice import ScanChoice
+
+_REPLACING = "New maps have new findings. Your verdicts are lost, and an edited segmentation is kept. Go on?"
+
+
+class ReviewTab:
+    title = "Review"
+
+    def __init__(self, logic: Logic) -> None:
+        self._logic = logic
+        self._exam: exams.Exam | None = None
+        self._result: Result | None = None
+        self._warmed_for: exams.Exam | None = None
+        self._demo = JobButton("Try the demo", "demo", self._start_demo, lambda job: self._open_demo(job.wait()))
+        controls.set_tip(self._demo.button, "Makes a synthetic patient and a small model. Needs no files of yours.")
+        self._model = ModelChoice("model", self._model_changed, optional=True)
+        self._scans = ScanChoice(self._exam_picked)
+        self._compute = JobButton("Compute maps", "compute", self._start_detection, self._detected)
+        self._other_model = controls.Note("otherModel")
+        self._reading = ReadingSection()
+        self._cursor = CursorSection()
+        self._findings = FindingsSection(logic, self._cursor.show_at)
+        self._volumes, volumes = controls.section("Volumes", "volumes")
+        volumes.addRow(self._scans.widget)
+        self._registration = RegistrationSection(lambda: self._scans.chosen)
+
+        self.widget = qt.QWidget()
+        layout = controls.form(self.widget)
+        layout.addRow(self._demo.widget)
+        layout.addRow("Model", self._model.widget)
+        layout.addRow(self._model.summary.widget)
+        layout.addRow("Study", self._scans.study_box)
+        layout.addRow(self._volumes)
+        for part in (self._scans.note, self._compute, self._other_model):
+            layout.addRow(part.widget)
+        layout.addRow(self._reading.notes)
+        for section in (self._findings, self._cursor, self._reading, self._registration):
+            layout.addRow(section.widget)
+
+        self._shortcut = controls.shortcut(self.widget, TOGGLE_KEY, self._reading.toggle)
+        self._model.choose_latest()
+        self.refresh()
+        scene_watch().listeners.append(self.refresh)
+
+    def cleanup(self) -> None:
+        scene_watch().listeners.remove(self.refresh)
+        self._demo.cancel()
+        self._compute.cancel()
+        for part in (self._scans, self._findings, self._cursor, self._registration):
+            part.cleanup()
+
+    def use_model(self, folder: Path) -> None:
+        self._model.choose(folder)
+
+    def try_demo(self) -> None:
+        self._demo.run()
+
+    def refresh(self) -> None:
+        self._scans.refresh()
+        if self._scans.exam != self._exam:
+            self._exam = self._scans.exam
+            self._registration.forget_start()
+            if not self._compute.job:
+                self._compute.clear()
+        current = result.result_for(self._exam)
+        if current and self.widget.visible:
+            views.paint(current, only_empty=True)  # a view has come back to this study
+        if self.widget.visible:
+            self._warm_up(None if current or not self._scans.chosen else self._exam)
+        if current != self._result:
+            self._result, self._volumes.collapsed = current, current is not None  # room for the findings
+        other_model = current and current.record.model_id != (self._model.card and self._model.card.id)
+        self._other_model.warn("The maps below come from another model than the one chosen." if other_model else "")
+        for section in (self._findings, self._cursor, self._reading, self._registration):
+            section.set_result(current)
+
+    def _warm_up(self, waiting: exams.Exam | None) -> None:
+        """The engine loads while the user looks at a study that has no maps yet. Once, so that Cancel ends it."""
+        if waiting and waiting != self._warmed_for and not self._compute.job:
+            process.warm_up()
+        self._warmed_for = waiting
+
+    def _model_changed(self) -> None:
+        self._scans.set_sequences(sequences_of(self._model.card))
+        self.refresh()
+
+    def _exam_picked(self) -> None:
+        if current := result.result_for(self._scans.exam):
+            views.show(current)
+        else:
+            views.show_scan(views.preferred_scan(self._scans.chosen or {"": self._scans.volumes[0]}), fit=True)
+        self.refresh()
+
+    def _start_demo(self) -> Job | None:
+        if not packages_ready("torch"):
+            return None
+        if demo := self._logic.cachedDemo():
+            self._open_demo(demo)
+            return None
+        return self._logic.makeDemo(device=settings.DEVICE.get())
+
+    def _open_demo(self, demo: Demo) -> None:
+        self._demo.clear()  # or its notices would stay above the next real patient
+        volumes = demo.load()
+        self.use_model(demo.model)
+        self._scans.refresh(exams.exam_of(volumes["T2"]))
+        self._exam_picked()
+        self._compute.run()
+
+    def _start_detection(self) -> Job | None:
+        self.refresh()
+        if self._model.problem:
+            raise InputError("Choose another model, or No model.")
+        scans = self._scans.chosen
+        doubt = exams.doubt_about(scans.values())
+        if doubt and not controls.confirm(f"{doubt}\n\nAre they of one patient, and shall they be read together?"):
+            return None
+        review = self._result and Findings(self._result).review
+        if review and (review.accepted or review.rejected) and not controls.confirm(_REPLACING):
+            return None
+        if not packages_ready(self._model.card.settings.engine if self._model.card else "torch"):
+            return None
+        start, device = self._registration.start, settings.DEVICE.get()
+        return self._logic.detect(scans, self._model.folder, start, mixStudies=True, device=device).listen(self._follow)
+
+    def _follow(self, event: Event) -> None:
+        if isinstance(event, Failure) and event.picture:
+            self._registration.show_failure(event.picture)
+
+    def _detected(self, job: Job[Result]) -> None:
+        new = job.wait()
+        self._scans.refresh(new.exam)
+        self._registration.forget_start()
+        views.show(new)
+        self.refresh()
+        self._compute.show_notices(except_in="\n".join([NO_MODEL, *new.record.shifts, *new.record.warnings]))

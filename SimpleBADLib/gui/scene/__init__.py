@@ -1,0 +1,1 @@
+"""Scans, results and views in Slicer's scene. Nothing here needs the panel."""

@@ -1,0 +1,152 @@
+"""Tells which patient and study each loaded volume belongs to, and which sequence it is."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import takewhile
+from pathlib import Path
+
+import slicer
+
+from ...core import sequences
+from ...core.errors import InputError
+from ...core.sequence_kinds import SEQUENCE_KINDS
+from ...core.series_choice import Verdict, choose
+from . import nodes, volume_series
+from .nodes import Volume
+
+_SOURCE = "SimpleBAD.Source"
+_BIDS_FOLDERS = ("anat", "dwi")
+
+
+@dataclass(frozen=True)
+class Exam:
+    """One imaging study. `patient` is empty where it is not known, and `key` too for a volume of unknown origin."""
+
+    key: str
+    title: str = field(compare=False)
+    patient: str = field(default="", compare=False)
+    date: str = field(default="", compare=False)
+    item: int = field(default=0, compare=False)  # the study in the subject hierarchy, which DICOM loading creates
+
+
+def exam_of(volume: Volume) -> Exam:
+    tree, names = nodes.hierarchy(), slicer.vtkMRMLSubjectHierarchyConstants
+    item = tree.GetItemByDataNode(volume)
+    study = item and tree.GetItemAncestorAtLevel(item, names.GetDICOMLevelStudy())
+    if not study:
+        return _exam_of_file(_source_of(volume))
+    patient = tree.GetItemAncestorAtLevel(study, names.GetDICOMLevelPatient())
+    date = tree.GetItemAttribute(study, names.GetDICOMStudyDateAttributeName())
+    date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", date)
+    description = tree.GetItemAttribute(study, names.GetDICOMStudyDescriptionAttributeName()) or tree.GetItemName(study)
+    title = ", ".join(filter(None, (patient and tree.GetItemName(patient), date, description)))
+    return Exam(f"study {study}", title, f"patient {patient}" if patient else "", date, study)
+
+
+def _source_of(volume: Volume) -> str:
+    """The file that a volume first came from. It is noted, because saving a scene puts all patients in one folder."""
+    tree, storage = nodes.hierarchy(), volume.GetStorageNode()
+    item = tree.GetItemByDataNode(volume)
+    if item and (noted := tree.GetItemAttribute(item, _SOURCE)):
+        return bytes.fromhex(noted).decode()
+    if not (storage and storage.GetFileName()):
+        return ""
+    source = Path(storage.GetFileName()).as_posix()
+    note_source(volume, source)
+    return source
+
+
+def note_source(volume: Volume, source: str) -> None:
+    tree = nodes.hierarchy()
+    if item := tree.GetItemByDataNode(volume):
+        tree.SetItemAttribute(item, _SOURCE, source.encode().hex())  # a scene file cannot hold every character here
+
+
+@lru_cache(maxsize=256)  # every change of the display asks again
+def _exam_of_file(source: str) -> Exam:
+    if not source:
+        return Exam("", "Volumes of unknown origin")
+    path = Path(source)
+    folder = path.parents[1] if path.parent.name in _BIDS_FOLDERS else path.parent
+    entities = dict(re.findall(r"(?<![A-Za-z0-9])(sub|ses)-([A-Za-z0-9]+)", path.name))
+    if "sub" in entities:
+        name = " ".join(f"{key}-{value}" for key, value in entities.items())
+        return Exam(f"{folder}/{name}", name, f"sub-{entities['sub']}")
+    name = _leading_id(path.name)
+    return Exam(f"{folder}/{name}", name or folder.name)
+
+
+def _leading_id(file_name: str) -> str:
+    """The `P01` of `P01_ax_T2.nii`. Digits alone are more likely a series number."""
+    words = re.split(r"[_\-. ]+", sequences.without_suffix(file_name))
+    leading = list(takewhile(lambda word: not sequences.recognise(word), words))
+    if len(leading) == len(words) and not sequences.recognise(file_name):
+        leading = leading[:-1]
+    while leading and (not re.search(r"\d", leading[-1]) or re.search(r"(?i)[23]d", leading[-1])):
+        leading.pop()
+    return "_".join(leading) if re.search("[A-Za-z]", "".join(leading)) else ""
+
+
+def loaded_exams() -> dict[Exam, list[Volume]]:
+    found: dict[Exam, list[Volume]] = {}
+    for volume in nodes.scans():
+        found.setdefault(exam_of(volume), []).append(volume)
+    return found
+
+
+def exam_to_read(exams: Sequence[Exam]) -> Exam:
+    """The exam loaded last, unless that is a prior of the same patient."""
+    last = exams[-1]
+    if not last.patient:
+        return last
+    return max((exam for exam in reversed(exams) if exam.patient == last.patient), key=lambda exam: exam.date)
+
+
+def descriptions_of(volume: Volume) -> list[str]:
+    """What may name a volume's sequence or b-value, the most telling first."""
+    b_value = volume_series.b_value_of(volume)
+    return [*([f"b{b_value:.0f}"] if b_value else []), *_names_of(volume)]
+
+
+def _names_of(volume: Volume) -> list[str]:
+    return [volume.GetName(), volume_series.header_text(volume, "description"), Path(_source_of(volume)).name]
+
+
+def verdicts(volumes: Sequence[Volume]) -> list[Verdict]:
+    """For each volume of one exam, by the rules that the engine has for a folder."""
+    study = [volume_series.series_of(volume, _names_of(volume), volumes) for volume in volumes]
+    # Of equals, the one loaded last is chosen.
+    return choose(study[::-1])[::-1]
+
+
+def candidates(volumes: Sequence[Volume], wanted: Iterable[str]) -> dict[str, list[Volume]]:
+    """For each wanted sequence, the volumes of one exam that may be it, the best last."""
+    ranked = sorted(zip(volumes, verdicts(volumes), strict=True), key=lambda pair: pair[1].used)
+
+    def named(sequence: str) -> list[Volume]:
+        pattern = re.compile(rf"(?i)(?<![a-z0-9]){re.escape(sequence)}(?![a-z0-9])")
+        return [volume for volume in volumes if any(map(pattern.search, _names_of(volume)))]
+
+    return {
+        sequence: [volume for volume, verdict in ranked if verdict.sequence == sequence]
+        if sequence in SEQUENCE_KINDS
+        else named(sequence)
+        for sequence in wanted
+    }
+
+
+def is_one_study(exam: Exam, volumes: Sequence[Volume]) -> bool:
+    """A folder that holds a sequence twice may hold two patients."""
+    repeats = any(len(found) > 1 for found in candidates(volumes, SEQUENCE_KINDS).values())
+    return bool(exam.item or (exam.key and not repeats))
+
+
+def doubt_about(volumes: Iterable[Volume]) -> str | None:
+    """Refuses volumes of two patients, and says why volumes may not be of one study."""
+    exams = list(dict.fromkeys(map(exam_of, volumes)))
+    titles = "\n".join(exam.title for exam in exams)
+    if len({exam.patient for exam in exams if exam.patient}) > 1:
+        raise InputError(f"These volumes belong to different patients:\n{titles}")
+    return f"These volumes come from different studies:\n{titles}" if len(exams) > 1 else None

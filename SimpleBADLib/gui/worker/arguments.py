@@ -1,0 +1,62 @@
+"""Turns scans, cohorts and choices into the worker's command line."""
+
+import csv
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeAlias
+
+from ...core import options, sequences
+from ..scene import exams, volume_files
+from ..scene.nodes import Volume
+
+PathLike: TypeAlias = str | Path
+Scans: TypeAlias = Mapping[str, Volume | PathLike]  # by sequence
+
+
+def absolute(path: PathLike) -> Path:
+    """The worker has another working directory."""
+    return Path(path).expanduser().absolute()
+
+
+def as_flags(**choices: object) -> list[str]:
+    flags = []
+    for name, value in choices.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            flags.append(flag)
+        elif value is not None and value is not False:
+            flags.append(f"{flag}={','.join(options.as_names(value)) if isinstance(value, list | tuple) else value}")
+    return flags
+
+
+def _as_files(scans: Scans, folder: Path) -> dict[str, Path]:
+    files = {}
+    for name, scan in scans.items():
+        if isinstance(scan, str | Path):
+            files[name] = absolute(scan)
+            continue
+        # The engine reads a diffusion image's b-value from its file name.
+        b_value = next(filter(None, map(sequences.b_value_in, exams.descriptions_of(scan))), None)
+        stem = sequences.canonical_name(name)
+        files[name] = folder / (f"{stem}_b{b_value:.0f}.nrrd" if stem == "DWI" and b_value else f"{stem}.nrrd")
+        folder.mkdir(parents=True, exist_ok=True)
+        volume_files.write_as_displayed(scan, files[name])
+    return files
+
+
+def as_input(source: Scans | PathLike, scratch: Path) -> list[str]:
+    if not isinstance(source, Mapping):
+        return [str(absolute(source))]
+    return [f"{name}={path}" for name, path in _as_files(source, scratch / "study").items()]
+
+
+def write_cohort(cohort: Mapping[str, Scans], scratch: Path) -> Path:
+    rows = [
+        {"id": study, **_as_files(scans, scratch / str(index))} for index, (study, scans) in enumerate(cohort.items())
+    ]
+    table = scratch / "cohort.csv"
+    with table.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(column for row in rows for column in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+    return table
