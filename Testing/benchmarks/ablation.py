@@ -30,7 +30,7 @@ EXAMINING = {
     "no deformable refinement": {"warp_steps": 0},
     "no bias field": {"bias_order": 0},
     "one spread for the whole brain": {"local_spread": 0},
-    "no allowance for fluid": {"fluid_allowance": 0},
+    "no allowance for fluid": {"csf_allowance": 0},
     "sulci not removed": {"without_sulci": False},
 }
 WEIGHING = {

@@ -159,7 +159,7 @@ def test_the_mixture_finds_the_tissues_and_weighs_them_as_students_t():
     pairs = zip(mixture.means, mixture.covariances, strict=True)
     joint = priors.numpy() * [stats.multivariate_t(mean, shape, df=6).pdf(values.T) for mean, shape in pairs]
     expected = np.array([0, 0, 0, 0.33, 0.67, 1, 0.5]) @ joint / joint.sum(0)
-    np.testing.assert_allclose(mixture.fluid_share(values, priors), expected, atol=1e-3)
+    np.testing.assert_allclose(mixture.csf_fraction(values, priors), expected, atol=1e-3)
 
 
 def test_a_sites_norms_are_its_mean_and_variance_and_a_study_can_be_taken_out_again():

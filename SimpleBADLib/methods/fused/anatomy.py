@@ -1,4 +1,4 @@
-"""Bends the template's anatomy onto a patient's, and finds each sequence's bias field.
+"""Deforms the template's anatomy onto a patient's, and estimates each sequence's bias field.
 
 The scan itself is never moved, so a poor fit can make a map noisier but cannot misplace it.
 """
@@ -9,7 +9,7 @@ from functools import cache
 import torch
 from torch.nn.functional import grid_sample
 
-from .regression import downweighted, least_squares, robust_spread
+from .regression import least_squares, robust_spread, robust_weights
 from .settings import Settings
 from .volumes import (
     VOXEL_MM,
@@ -26,6 +26,12 @@ from .volumes import (
 _COARSE_MM = 2 * VOXEL_MM
 _STEPS_PER_FIT = 3
 _BIAS_RANGE = (0.4, 2.5)
+_NEIGHBOURHOOD_MM = 6.0
+_OUTLIER_SD = 3.0  # a voxel with this residual has half the weight in the deformation
+_LEAST_EXPECTED = 0.05  # of the brain's median intensity
+_FIT_SAMPLES = 7000
+# Distances from the brain's surface, within which voxels drive the deformation, the contrast and the bias field.
+_WARP_MM, _CONTRAST_MM, _BIAS_MM = 9.0, 7.0, -2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +50,7 @@ class Anatomy:
 
     @property
     def tissues(self) -> torch.Tensor:
-        """The shares of white matter, grey matter and fluid."""
+        """The partial volumes of white matter, grey matter and CSF."""
         return self.channels[:3]
 
     @property
@@ -66,7 +72,7 @@ class Anatomy:
         shape, device = displacement.shape[1:], displacement.device
         unit = (indices_of(shape, device) + displacement + 0.5) * per_channel(2 / torch.tensor(shape, device=device))
         # In two parts, since on a CPU torch spreads 3D sampling over the batch only.
-        points = unit.sub_(1).flip(0).permute(1, 2, 3, 0).reshape(2, 1, 1, -1, 3)
+        points = (unit - 1).flip(0).permute(1, 2, 3, 0).reshape(2, 1, 1, -1, 3)
         sampled = grid_sample(self.channels.expand(2, -1, -1, -1, -1), points, "bilinear", "border", False)
         return Anatomy(sampled.transpose(0, 1).reshape(self.channels.shape))
 
@@ -75,14 +81,14 @@ class Anatomy:
 class FittedAnatomy:
     anatomy: Anatomy  # as it lies in the patient
     bias: torch.Tensor  # (sequences, z, y, x), multiplicative
-    trust: torch.Tensor  # (z, y, x), near 0 where a whole neighbourhood deviates
+    trust: torch.Tensor  # (z, y, x), a robust weight: near 0 where a whole neighbourhood deviates
     in_template: torch.Tensor  # (z, y, x), the flat index of the template's voxel for each of the patient's
 
 
 def fit_anatomy(images: torch.Tensor, template: Anatomy, settings: Settings) -> FittedAnatomy:
     """`images` is (sequences, z, y, x), with a brain of about 1 and NaN where not covered."""
     images = halved_where_covered(images)
-    covered, images = (images == images).to(images.dtype), images.nan_to_num()
+    covered, images = (~images.isnan()).to(images.dtype), images.nan_to_num()
     anatomy = coarse = Anatomy(halved(template.channels))
     polynomials = _polynomials(images.shape[1:], settings.bias_order, images.device)
     displacement = images.new_zeros(3, *images.shape[1:])
@@ -90,14 +96,15 @@ def fit_anatomy(images: torch.Tensor, template: Anatomy, settings: Settings) -> 
     for step in range(max(settings.warp_steps, 2 * _STEPS_PER_FIT)):
         if step % _STEPS_PER_FIT == 0:
             contrast, spread, bias = _fit_intensities(images, covered * trust, bias, anatomy, polynomials)
-            seen = images / (bias * per_channel(spread))
+            observed = images / (bias * per_channel(spread))
         expected = (contrast / spread[:, None] @ anatomy.head_terms.flatten(1)).view_as(images)
-        residuals = (seen - expected).mul_(covered)
-        deviation = blur(residuals * (anatomy.distance < 0), 6, _COARSE_MM).abs_().amax(0)
+        residuals = (observed - expected) * covered
+        deviation = blur(residuals * (anatomy.distance < 0), _NEIGHBOURHOOD_MM, _COARSE_MM).abs().amax(0)
         trust = 1 / (1 + (deviation / settings.distrust) ** 4)
         if step < settings.warp_steps:
-            weights = covered * (trust * (anatomy.distance < 9) / len(images)) / (1 + (residuals / 3) ** 2)
-            move = _demons_step(expected.add_(residuals, alpha=0.5), residuals, weights, settings)
+            near_brain = trust * (anatomy.distance < _WARP_MM) / len(images)
+            weights = covered * near_brain / (1 + (residuals / _OUTLIER_SD) ** 2)
+            move = _demons_step(expected + residuals / 2, residuals, weights, settings)
             displacement = blur(displacement + move, settings.warp_stiffness_mm, _COARSE_MM)
             anatomy = coarse.displaced(displacement)
     displacement = doubled(2 * displacement)
@@ -115,29 +122,29 @@ def _demons_step(
         weighted = slope * weights
         sums.append(torch.stack([(weighted * residuals).sum(0), (weighted * slope).sum(0)]))
     pull, stiffness = blur(torch.stack(sums, 1), settings.warp_reach_mm, _COARSE_MM)
-    return (pull / (stiffness + settings.warp_damping)).clamp_(-0.5, 0.5)
+    return (pull / (stiffness + settings.warp_damping)).clamp(-0.5, 0.5)
 
 
 def _fit_intensities(
     images: torch.Tensor, weights: torch.Tensor, bias: torch.Tensor, anatomy: Anatomy, polynomials: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """For each sequence: the coefficients of the head's terms, the residuals' spread, and a better bias field."""
-    sample = sample_of(anatomy.distance < 7, 7000)
-    values, weights, field, terms, smooth_terms = (
+    sample = sample_of(anatomy.distance < _CONTRAST_MM, _FIT_SAMPLES)
+    values, prior_weights, field, terms, smooth_terms = (
         volume.flatten(1)[:, sample] for volume in (images, weights, bias, anatomy.head_terms, polynomials)
     )
-    inside = anatomy.distance.flatten()[sample] < -2
-    say = weights
+    inside = anatomy.distance.flatten()[sample] < _BIAS_MM
+    weights = prior_weights
     for _ in range(3):
-        contrast = least_squares(terms, values / field, say)
+        contrast = least_squares(terms, values / field, weights)
         expected = contrast @ terms
         residuals = values / field - expected
-        spread = robust_spread(residuals.where(inside & (weights > 0), torch.nan))
-        say = downweighted(weights, residuals, spread)
-        expected.clamp_(min=0.05)
-        shape = least_squares(smooth_terms, values / expected - 1, say * inside * expected**2)
-        field = (1 + shape @ smooth_terms).clamp_(*_BIAS_RANGE)
-    return contrast, spread[:, 0], (1 + shape @ polynomials.flatten(1)).clamp_(*_BIAS_RANGE).view_as(images)
+        spread = robust_spread(residuals.where(inside & (prior_weights > 0), torch.nan))
+        weights = robust_weights(prior_weights, residuals, spread)
+        expected = expected.clamp(min=_LEAST_EXPECTED)
+        coefficients = least_squares(smooth_terms, values / expected - 1, weights * inside * expected**2)
+        field = (1 + coefficients @ smooth_terms).clamp(*_BIAS_RANGE)
+    return contrast, spread[:, 0], (1 + coefficients @ polynomials.flatten(1)).clamp(*_BIAS_RANGE).view_as(images)
 
 
 @cache

@@ -6,14 +6,21 @@ import torch
 
 from ..protocol import NotApplicableError
 from .anatomy import Anatomy, fit_anatomy
-from .regression import robust_fit, robust_spread
+from .regression import robust_fit, robust_spread, soft_clip
 from .settings import Settings
 from .tissues import TissueMixture, class_priors
 from .volumes import blur, closed, per_channel, sample_of
 
 INSIDE_SKULL_MM = 2.0  # beyond the brain's surface, as it is found in the patient
-SCALES = 3  # fine; fine without sulci and other thin fluid; broad, also without
+SCALES = 3  # fine; fine without sulci and other thin CSF; broad, also without
 _FEWEST_VOXELS = 5000
+_SAMPLES, _LEVEL_SAMPLES = 12000, 20000
+_CORE_MM, _ORDINARY_MM, _FIT_MM = -4.0, -3.0, -1.0  # distances from the brain's surface, within which samples lie
+_FIT_TRUST, _ORDINARY_TRUST = 0.3, 0.5  # the least robust weight of a sample, unless most of the brain has less
+_PRIOR_BLUR_MM = 1.5
+_EXPECTED_QUANTILES = (0.02, 0.98)
+_FLOOR_QUANTILE = 0.002
+_LEAST_COVERAGE = 0.3  # of a smoothing kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +45,11 @@ class Expectation:
 
 def measure_deviations(scans: torch.Tensor, template: Anatomy, settings: Settings) -> tuple[Deviations, Expectation]:
     """`scans` is (sequences, z, y, x) in any units, with NaN where a sequence does not cover."""
-    covered = (scans == scans).all(0)
-    if (covered & (template.distance < -4)).count_nonzero() < _FEWEST_VOXELS:
+    covered = ~scans.isnan().any(0)
+    if (covered & (template.distance < _CORE_MM)).count_nonzero() < _FEWEST_VOXELS:
         raise NotApplicableError("the sequences cover too little of the brain in common")
     floor, level = _floor_and_level(scans, template)
-    images = (scans - floor).div_(level)
+    images = (scans - floor) / level
     fitted = fit_anatomy(images, template, settings)
     distance, shape = fitted.anatomy.distance, covered.shape
     examined = covered & (distance < INSIDE_SKULL_MM)
@@ -55,35 +62,35 @@ def measure_deviations(scans: torch.Tensor, template: Anatomy, settings: Setting
         return rows.new_full((len(rows), covered.numel()), outside).index_copy_(1, inside, rows).unflatten(1, shape)
 
     bias, terms, trust = within(fitted.bias), within(fitted.anatomy.brain_terms), within(fitted.trust)
-    values = within(images).div_(bias)
-    shares = within(blur(fitted.anatomy.tissues, 1.5))
-    shares /= shares.sum(0).clamp(min=1e-3)
-    shares[2] = (1 - shares[0] - shares[1]).clamp(min=0)
-    priors = class_priors(shares)
+    values = within(images) / bias
+    fractions = within(blur(fitted.anatomy.tissues, _PRIOR_BLUR_MM))
+    fractions /= fractions.sum(0).clamp(min=1e-3)
+    fractions[2] = (1 - fractions[0] - fractions[1]).clamp(min=0)
+    priors = class_priors(fractions)
 
-    sample = sample_of((within(distance) < -1) & (trust >= trust.median().clamp(max=0.3)), 12000)
+    sample = sample_of((within(distance) < _FIT_MM) & (trust >= trust.median().clamp(max=_FIT_TRUST)), _SAMPLES)
     mixture = TissueMixture.fit(values[:, sample], priors[:, sample], trust[sample])
     expected = robust_fit(terms[:, sample], values[:, sample], trust[sample].expand(len(values), -1)) @ terms
-    # A linear fit overshoots in pure fluid, which would make the middle of a wide ventricle look abnormal.
-    expected.clamp_(*values[:, sample].quantile(values.new_tensor([0.02, 0.98]), dim=1, keepdim=True))
-    spread = mixture.variance(priors).pow_(settings.local_spread / 2)
+    # A linear fit overshoots in pure CSF, which would make the middle of a wide ventricle look abnormal.
+    expected.clamp_(*values[:, sample].quantile(values.new_tensor(_EXPECTED_QUANTILES), dim=1, keepdim=True))
+    spread = mixture.variance(priors) ** (settings.local_spread / 2)
     residuals = values - expected
     spread *= robust_spread(residuals[:, sample] / spread[:, sample])
 
-    # Wide sulci and ventricles are common, and so are narrow ones.
-    white, grey, fluid = mixture.pure[..., None]
-    tissue = grey + (white - grey) * ((shares[0] + 0.01) / (shares[0] + shares[1] + 0.02))
-    surplus = (mixture.fluid_share(values, priors) - shares[2]).mul_(settings.fluid_allowance)
-    z = residuals.addcmul_(tissue.sub_(fluid), surplus).div_(spread)
-    z = as_volumes(z.div_(settings.compression).asinh_().mul_(settings.compression), 0)
+    # To tolerate atrophy, part of the residual that CSF partial volume explains is subtracted.
+    white, grey, csf = mixture.pure[..., None]
+    white_share = (fractions[0] + 0.01) / (fractions[0] + fractions[1] + 0.02)  # a half where there is no tissue
+    excess_csf = mixture.csf_fraction(values, priors) - fractions[2]
+    explained = excess_csf * (csf - torch.lerp(grey, white, white_share))
+    z = as_volumes(soft_clip((residuals - settings.csf_allowance * explained) / spread, settings.soft_clip_sd), 0)
 
-    ordinary = examined & (distance < -3)
-    ordinary &= fitted.trust >= fitted.trust[ordinary].median().clamp(max=0.5)
-    z = _across_scales(z, per_channel((grey - fluid)[:, 0].sign()), examined, ordinary, distance, settings)
+    ordinary = examined & (distance < _ORDINARY_MM)
+    ordinary &= fitted.trust >= fitted.trust[ordinary].median().clamp(max=_ORDINARY_TRUST)
+    z = _across_scales(z, per_channel((grey - csf)[:, 0].sign()), examined, ordinary, distance, settings)
     spreads = spread_of(z, ordinary)
     expectation = Expectation(
-        as_volumes(expected.mul_(bias), torch.nan).mul_(level).add_(floor),
-        as_volumes(spread.mul_(bias), torch.nan).mul_(level),
+        as_volumes(expected * bias, torch.nan) * level + floor,
+        as_volumes(spread * bias, torch.nan) * level,
         spreads[0],
         -distance,
     )
@@ -93,8 +100,8 @@ def measure_deviations(scans: torch.Tensor, template: Anatomy, settings: Setting
 def _floor_and_level(scans: torch.Tensor, template: Anatomy) -> tuple[torch.Tensor, torch.Tensor]:
     """Where no signal lies, which is 0 unless the scan was shifted below it, and the brain's median above that."""
     flat = scans.flatten(1)
-    floor = flat[:, ::17].nanquantile(0.002, dim=1).clamp_(max=0)
-    level = flat[:, sample_of(template.distance < -4, 20000)].nanmedian(1).values - floor
+    floor = flat[:, ::17].nanquantile(_FLOOR_QUANTILE, dim=1).clamp(max=0)
+    level = flat[:, sample_of(template.distance < _CORE_MM, _LEVEL_SAMPLES)].nanmedian(1).values - floor
     if not (level > 0).all():
         raise NotApplicableError("a sequence has no signal in most of the brain")
     return per_channel(floor), per_channel(level)
@@ -108,22 +115,22 @@ def _across_scales(
     distance: torch.Tensor,
     settings: Settings,
 ) -> torch.Tensor:
-    """`tissue_side` is 1 for a sequence whose tissue is brighter than its fluid, or else -1."""
-    sample = sample_of(ordinary, 12000)
+    """`tissue_side` is 1 for a sequence whose tissue is brighter than its CSF, or else -1."""
+    sample = sample_of(ordinary, _SAMPLES)
     outer, inner = settings.rim_mm
-    rim = ((outer - distance) / (outer - inner)).clamp_(0, 1) * examined
-    thick = closed(z * tissue_side).mul_(tissue_side) if settings.without_sulci else z.clone()
+    rim = ((outer - distance) / (outer - inner)).clamp(0, 1) * examined
+    thick = closed(z * tissue_side) * tissue_side if settings.without_sulci else z.clone()
     thick -= per_channel(thick.flatten(1)[:, sample].median(1).values)
     z *= rim
     thick *= rim
     sigmas = (settings.fine_mm, settings.fine_mm, settings.broad_mm)
     scales = z.new_empty(SCALES, *z.shape)
     for out, values, sigma in zip(scales, (z, thick, thick), sigmas, strict=True):
-        edge = blur(examined.to(z.dtype), sigma).clamp_(min=0.3).rsqrt_() * examined
+        edge = examined / blur(examined.to(z.dtype), sigma).clamp(min=_LEAST_COVERAGE).sqrt()  # keeps the noise level
         torch.mul(blur(values, sigma), edge, out=out)
     return scales
 
 
 def spread_of(z: torch.Tensor, ordinary: torch.Tensor) -> torch.Tensor:
     """(..., 1, 1, 1): each volume's robust SD over the ordinary voxels."""
-    return per_channel(robust_spread(z.flatten(-3)[..., sample_of(ordinary, 12000)])[..., 0])
+    return per_channel(robust_spread(z.flatten(-3)[..., sample_of(ordinary, _SAMPLES)])[..., 0])

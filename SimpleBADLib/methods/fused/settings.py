@@ -13,12 +13,12 @@ class Settings:
     warp_reach_mm: float = 8.0
     warp_stiffness_mm: float = 3.0
     warp_damping: float = 0.4
-    distrust: float = 1.2  # a neighbourhood that deviates by this many SD has half the say in any fit
+    distrust: float = 1.2  # a neighbourhood that deviates by this many SD has half the weight in any fit
     bias_order: int = 2
     local_spread: float = 1.0  # 0: one spread for the whole brain
-    fluid_allowance: float = 0.5  # the part of a deviation that more or less fluid may explain
+    csf_allowance: float = 0.5  # the share that is subtracted of a residual that CSF partial volume explains
     rim_mm: tuple[float, float] = (1.5, -4.5)  # evidence grows from none to full between these distances
-    compression: float = 3.0  # SD, beyond which a voxel's deviation grows logarithmically
+    soft_clip_sd: float = 3.0  # beyond which a voxel's deviation grows logarithmically
     fine_mm: float = 1.0
     broad_mm: float = 4.0
     without_sulci: bool = True
@@ -28,11 +28,11 @@ class Settings:
     knee_slope: float = 0.4
     support_mm: float = 9.0
     support_limit: float = 3.0
-    lone_weight: float = 0.6  # of fine evidence without broad support
-    telling_weight: float = 0.9  # the same where no thin normal structure looks alike
+    fine_weight: float = 0.6  # of fine evidence without broad support
+    specific_fine_weight: float = 0.9  # the same on a sequence where no thin normal structure is bright
     spot_weight: float = 1.0
     site_spread: float = 0.5
-    site_prior: float = 10.0  # studies' worth of "as the patient's own scan suggests"
+    site_prior: float = 10.0  # the weight, in studies, of the prior of mean 0 and variance 1
 
     def weights(self, kind: SequenceKind) -> tuple[float, float]:
         return kind.weights if self.signed else SequenceKind.weights

@@ -10,8 +10,8 @@ from .deviations import SCALES, Deviations, Expectation, spread_of
 from .settings import DEFAULTS, Settings
 from .volumes import blur
 
-_LIMIT = 4.0  # SD; an unnoticed lesion in a training study counts no more than this
-_FEWEST = 5.0  # hemispheres
+_LIMIT_SD = 4.0  # an unnoticed lesion in a training study counts no more than this
+_FEWEST_HEMISPHERES = 5.0
 _MEAN_POOLING_MM = 1.0
 _VARIANCE_POOLING_MM = 3.0
 
@@ -29,18 +29,22 @@ class SiteNorms:
                 norm[:, channel].flatten(1).index_select(1, places).view_as(z[:, row]).to(z.dtype)
                 for norm in (self.mean, self.variance)
             )
-            torch.sub(study.z[:, row], mean, out=z[:, row])
-            z[:, row].div_(variance.pow_(settings.site_spread / 2))
-        return z.mul_(study.examined).div_(spread_of(z, study.ordinary))
+            z[:, row] = (study.z[:, row] - mean) / variance ** (settings.site_spread / 2)
+        z *= study.examined
+        return z / spread_of(z, study.ordinary)
 
-    def expected(self, own: Expectation, study: Deviations, channels: Sequence[int]) -> Expectation:
+    def expected(self, patient: Expectation, study: Deviations, channels: Sequence[int]) -> Expectation:
         """The patient's own normal ranges, moved and widened as the site's scans are at each place."""
         mean, variance = (
-            norm[0, list(channels)].flatten(1).index_select(1, study.in_template.flatten()).view_as(own.mean).float()
+            norm[0, list(channels)]
+            .flatten(1)
+            .index_select(1, study.in_template.flatten())
+            .view_as(patient.mean)
+            .float()
             for norm in (self.mean, self.variance)
         )
-        mean = torch.addcmul(own.mean, mean.mul_(own.smoothing_gain), own.spread)
-        return replace(own, mean=mean, spread=variance.pow_(DEFAULTS.site_spread / 2).mul_(own.spread))
+        mean = patient.mean + mean * patient.smoothing_gain * patient.spread
+        return replace(patient, mean=mean, spread=patient.spread * variance ** (DEFAULTS.site_spread / 2))
 
 
 class SiteSums:
@@ -58,15 +62,15 @@ class SiteSums:
         inside = (usable & study.examined).flatten().nonzero()[:, 0]
         places = study.in_template.flatten()[inside]
         for row, channel in enumerate(channels):
-            z = study.z[:, row].flatten(1).index_select(1, inside).clamp_(-_LIMIT, _LIMIT)
+            z = study.z[:, row].flatten(1).index_select(1, inside).clamp(-_LIMIT_SD, _LIMIT_SD)
             self._sums[channel].index_add_(1, places, torch.cat([z, z * z, torch.ones_like(z[:1])]), alpha=weight)
 
     def norms(self, settings: Settings) -> SiteNorms:
-        """Pooled over neighbours and both hemispheres, and drawn towards 0 and 1 where few studies have data."""
+        """Pooled over neighbours and both hemispheres, and shrunk towards 0 and 1 where few studies have data."""
         means, variances = [], []
-        for own in self._sums.unflatten(2, self._shape):
-            pooled = blur(own + own.flip(-1), _MEAN_POOLING_MM)
-            pooled *= pooled[-1:] >= _FEWEST  # a model must not hold one patient's values
+        for sums in self._sums.unflatten(2, self._shape):
+            pooled = blur(sums + sums.flip(-1), _MEAN_POOLING_MM)
+            pooled *= pooled[-1:] >= _FEWEST_HEMISPHERES  # a model must not hold one patient's values
             total, squares, count = pooled[:SCALES], pooled[SCALES:-1], pooled[-1:]
             mean = total / (count + settings.site_prior)
             scatter = blur(torch.cat([squares - 2 * mean * total + count * mean**2, count]), _VARIANCE_POOLING_MM)

@@ -19,7 +19,8 @@ _DEPTH_MM = 3.0
 _CORE_MM = 1.0
 _SHELL_MM = (3.4, 4.5)
 _BODY_MM = 1.8
-_FAINTEST = 3.0
+_FAINTEST_SD = 3.0
+_FALL_PER_MM = 0.05  # of a spot's strength, from its centre
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +49,20 @@ def find_spots(
         if not kind.spot_sign:
             continue
         sign, scan = kind.spot_sign, scans[row].flatten()
-        z = (study.z[0, row] * sign).masked_fill_(expectation.depth < _DEPTH_MM, 0)
-        coarse = _summits(z)
-        # The brightest core among the finer voxels in and around each summit.
+        z = (study.z[0, row] * sign).masked_fill(expectation.depth < _DEPTH_MM, 0)
+        coarse = _local_maxima(z)
+        # The brightest core among the finer voxels in and around each local maximum.
         around = indices_of(torch.Size([3 * ratio - 2] * 3), device).flatten(1) - (ratio - 1)
         nearby = coarse[..., None] * ratio + around[:, None]
         cores = sign * scan[flattened(nearby[..., None] + _offsets(0, _CORE_MM, spacing, device)[:, None], shape)]
-        core, best = cores.mean(-1).nan_to_num_(-torch.inf).max(1)
+        core, best = cores.mean(-1).nan_to_num(-torch.inf).max(1)
         centre = nearby[:, torch.arange(len(best), device=device), best]
         shell = sign * scan[flattened(centre[..., None] + _offsets(*_SHELL_MM, spacing, device), shape)]
         # A vessel crosses twice. NaN ranks highest, so a spot at the edge of the scan is dropped.
-        rival = shell.topk(2).values.mean(1)
+        background = shell.topk(2).values.mean(1)
         mean, spread = (volume[row][*coarse] for volume in (expectation.mean, expectation.spread))
-        contrast = (core - torch.maximum(rival, sign * mean)) / spread
-        kept = contrast >= _FAINTEST
+        contrast = (core - torch.maximum(background, sign * mean)) / spread
+        kept = contrast >= _FAINTEST_SD
         rows.append(torch.full_like(best[kept], row))
         centres.append(centre[:, kept] * spacing)
         contrasts.append(contrast[kept])
@@ -71,18 +72,19 @@ def find_spots(
     )
 
 
-def _summits(z: torch.Tensor) -> torch.Tensor:
+def _local_maxima(z: torch.Tensor) -> torch.Tensor:
     """(3, n): the highest of the voxels that deviate, and more so than their six neighbours."""
     where = (z > _CANDIDATE_SD).nonzero().T
     neighbours = z.flatten()[flattened(where[..., None] + _offsets(0, 1, 1, z.device), z.shape)]
     height = z[*where]
-    where, height = where[:, (top := height >= neighbours.amax(1))], height[top]
+    is_maximum = height >= neighbours.amax(1)
+    where, height = where[:, is_maximum], height[is_maximum]
     return where[:, height.topk(min(len(height), _MOST_CANDIDATES)).indices]
 
 
 def mark_spots(scores: torch.Tensor, centres: torch.Tensor, strengths: torch.Tensor, spacing: int) -> None:
     """Raises the map (z, y, x) to each spot's strength at its centre, and to nearly that around it."""
     body = _offsets(0, _BODY_MM, spacing, scores.device)
-    profile = 1 - 0.05 * body.float().norm(dim=0) * spacing
+    profile = 1 - _FALL_PER_MM * body.float().norm(dim=0) * spacing
     voxels = flattened(centres[..., None] + body, scores.shape)
     scores.view(-1).scatter_reduce_(0, voxels.flatten(), (strengths[:, None] * profile).flatten(), "amax")

@@ -1,23 +1,25 @@
-"""The patient's own white matter, grey matter and fluid, as a heavy-tailed mixture under the template's priors."""
+"""The patient's own white matter, grey matter and CSF, as a heavy-tailed mixture under the template's priors."""
 
 from dataclasses import dataclass
 
 import torch
 
-# White, grey and fluid in each class. A voxel is often a blend.
-_BLENDS = ((1, 0, 0), (0.5, 0.5, 0), (0, 1, 0), (0, 0.67, 0.33), (0, 0.33, 0.67), (0, 0, 1), (0.5, 0, 0.5))
+# The partial volumes of white matter, grey matter and CSF in each class.
+_FRACTIONS = ((1, 0, 0), (0.5, 0.5, 0), (0, 1, 0), (0, 0.67, 0.33), (0, 0.33, 0.67), (0, 0, 1), (0.5, 0, 0.5))
 _PURE = [0, 2, 5]
 _LEAST_PRIOR = 0.003
 _DEGREES_OF_FREEDOM = 6.0
 _ITERATIONS = 10
+_RIDGE = 1e-3
+_VARIANCE_INFLATION, _LEAST_VARIANCE = 1.01, 1e-4  # keep the covariances invertible
 
 
-def class_priors(shares: torch.Tensor) -> torch.Tensor:
-    """(classes, voxels) from the tissues' shares (3, voxels), as if each voxel were two independent draws."""
-    white, grey, fluid = shares
-    pairs = [white * white, 2 * white * grey, grey * grey, grey * fluid, grey * fluid, fluid * fluid, 2 * white * fluid]
-    priors = torch.stack(pairs).add_(_LEAST_PRIOR)
-    return priors.div_(priors.sum(0))
+def class_priors(fractions: torch.Tensor) -> torch.Tensor:
+    """(classes, voxels) from partial volumes (3, voxels), as if each voxel were two independent draws."""
+    white, grey, csf = fractions
+    pairs = [white * white, 2 * white * grey, grey * grey, grey * csf, grey * csf, csf * csf, 2 * white * csf]
+    priors = torch.stack(pairs) + _LEAST_PRIOR
+    return priors / priors.sum(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,26 +29,26 @@ class TissueMixture:
 
     @classmethod
     def fit(cls, values: torch.Tensor, priors: torch.Tensor, trust: torch.Tensor) -> "TissueMixture":
-        """Expectation maximisation on (sequences, samples). Each class is a blend of the three pure tissues."""
-        blends, sequences = values.new_tensor(_BLENDS), len(values)
-        membership = say = priors * trust
+        """Expectation maximisation on (sequences, samples). Each class mixes the three pure tissues."""
+        fractions, sequences = values.new_tensor(_FRACTIONS), len(values)
+        membership = weights = priors * trust
         for _ in range(_ITERATIONS):
-            normal = (blends.T * say.sum(1)) @ blends + 1e-3 * torch.eye(3, device=values.device)
-            means = blends @ torch.linalg.solve(normal, blends.T @ (say @ values.T))
+            normal = (fractions.T * weights.sum(1)) @ fractions + _RIDGE * torch.eye(3, device=values.device)
+            means = fractions @ torch.linalg.solve(normal, fractions.T @ (weights @ values.T))
             centred = values - means[..., None]
-            scatter = ((centred * say[:, None]) @ centred.mT).flatten(1)
-            of_pure_tissues = blends.T @ scatter / (blends.T @ membership.sum(1, keepdim=True) + 1e-3)
-            covariances = (blends @ of_pure_tissues).unflatten(1, (sequences, sequences))
-            covariances.diagonal(dim1=1, dim2=2).mul_(1.01).add_(1e-4)
+            scatter = ((centred * weights[:, None]) @ centred.mT).flatten(1)
+            of_pure_tissues = fractions.T @ scatter / (fractions.T @ membership.sum(1, keepdim=True) + _RIDGE)
+            covariances = (fractions @ of_pure_tissues).unflatten(1, (sequences, sequences))
+            covariances.diagonal(dim1=1, dim2=2).mul_(_VARIANCE_INFLATION).add_(_LEAST_VARIANCE)
             mixture = cls(means, covariances)
             posterior, distances = mixture._classify(values, priors)
             membership = posterior * trust
-            say = membership * (_DEGREES_OF_FREEDOM + sequences) / (_DEGREES_OF_FREEDOM + distances)
+            weights = membership * (_DEGREES_OF_FREEDOM + sequences) / (_DEGREES_OF_FREEDOM + distances)
         return mixture
 
     @property
     def pure(self) -> torch.Tensor:
-        """(3, sequences): white, grey, fluid."""
+        """(3, sequences): white matter, grey matter, CSF."""
         return self.means[_PURE]
 
     def _classify(self, values: torch.Tensor, priors: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -59,16 +61,17 @@ class TissueMixture:
                 for matrix, offset in zip(whitening, offsets, strict=True)
             ]
         )
-        density = (distances / _DEGREES_OF_FREEDOM).log1p_().mul_(-(_DEGREES_OF_FREEDOM + len(values)) / 2)
-        density += whitening.diagonal(dim1=1, dim2=2).log().sum(1, keepdim=True)
-        joint = density.sub_(density.amax(0)).exp_().mul_(priors)
+        # Student's t, in place: this is the method's largest array.
+        log_density = (distances / _DEGREES_OF_FREEDOM).log1p_().mul_(-(_DEGREES_OF_FREEDOM + len(values)) / 2)
+        log_density += whitening.diagonal(dim1=1, dim2=2).log().sum(1, keepdim=True)
+        joint = log_density.sub_(log_density.amax(0)).exp_().mul_(priors)
         return joint.div_(joint.sum(0)), distances
 
-    def fluid_share(self, values: torch.Tensor, priors: torch.Tensor) -> torch.Tensor:
+    def csf_fraction(self, values: torch.Tensor, priors: torch.Tensor) -> torch.Tensor:
         """(voxels,), given the intensities."""
-        return values.new_tensor(_BLENDS)[:, 2] @ self._classify(values, priors)[0]
+        return values.new_tensor(_FRACTIONS)[:, 2] @ self._classify(values, priors)[0]
 
     def variance(self, priors: torch.Tensor) -> torch.Tensor:
         """(sequences, voxels), before the intensities are seen: large where several tissues are possible."""
         squares = self.covariances.diagonal(dim1=1, dim2=2) + self.means**2
-        return (squares.T @ priors).sub_((self.means.T @ priors).square_()).clamp_(min=1e-4)
+        return (squares.T @ priors - (self.means.T @ priors) ** 2).clamp(min=_LEAST_VARIANCE)

@@ -19,13 +19,13 @@ def halved(values: torch.Tensor) -> torch.Tensor:
     """The means of blocks of eight."""
     values = values[..., ::2, :, :] + values[..., 1::2, :, :]
     values = values[..., ::2, :] + values[..., 1::2, :]
-    return (values[..., ::2] + values[..., 1::2]).div_(8)
+    return (values[..., ::2] + values[..., 1::2]) / 8
 
 
 def halved_where_covered(values: torch.Tensor) -> torch.Tensor:
     """NaN, in and out, marks what is not covered."""
-    share = halved((values == values).to(values.dtype))
-    return halved(values.nan_to_num()).div_(share.masked_fill_(share < 0.5, torch.nan))
+    coverage = halved((~values.isnan()).to(values.dtype))
+    return halved(values.nan_to_num()) / coverage.where(coverage >= 0.5, torch.nan)
 
 
 @cache
@@ -50,7 +50,7 @@ def dilated(values: torch.Tensor) -> torch.Tensor:
 
 def closed(values: torch.Tensor) -> torch.Tensor:
     """Fills dark structures that are thinner than three voxels."""
-    return dilated(dilated(values).neg_()).neg_()
+    return -dilated(-dilated(values))
 
 
 def indices_of(shape: torch.Size, device: torch.device) -> torch.Tensor:
