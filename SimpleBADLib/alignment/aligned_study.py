@@ -14,7 +14,7 @@ from ..core.atomic import replacing_file
 from ..core.errors import InputError, RegistrationError
 from ..core.sequences import MAX_SEQUENCES
 from ..io.images import read_transform
-from ..io.scans import Scan, read_b_value, read_scan
+from ..io.scans import Scan, read_scan
 from ..io.study import Study
 from .picture import registration_picture
 from .quality import WEAK_SHARPNESS
@@ -41,7 +41,7 @@ class LoadedStudy:
 
     @property
     def b_value(self) -> float | None:
-        return read_b_value(self.scans["DWI"].path) if "DWI" in self.scans else None
+        return self.scans["DWI"].b_value if "DWI" in self.scans else None
 
 
 def load_study(study: Study, wanted: Sequence[str] | None = None) -> LoadedStudy:
@@ -77,7 +77,8 @@ def align(loaded: LoadedStudy, engine: str, device: torch.device, pictures: Path
 
 
 def registration_notices(loaded: LoadedStudy, alignment: Alignment) -> list[str]:
-    notices = [*loaded.study.notes, *(scan.warning for scan in loaded.scans.values() if scan.warning)]
+    on_input = [*loaded.study.notes, *(scan.warning for scan in loaded.scans.values() if scan.warning)]
+    notices = [notice.message for notice in on_input]
     for name, quality in alignment.quality.items():
         image = f"{name} ({loaded.scans[name].path.name.lstrip('#')})"
         if not quality.passed:

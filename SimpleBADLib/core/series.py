@@ -60,6 +60,11 @@ class Series:
         return self.label if self.number is None else f"{self.number}: {self.label}"
 
     @property
+    def anonymous_title(self) -> str:
+        number = f"Series {self.number}" if "DICOM" in self.image_type else "An image file"
+        return f"{number} ({self.part})" if self.part else number
+
+    @property
     def why_unusable(self) -> str:
         """Only the directions of one b-value make one image out of several volumes."""
         if self.repeats > 1 and not self.flaw and (self.b_value is None or not is_diffusion(_identify(self).sequence)):

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from .errors import InputError
+from .notices import NOTE, WARNING, Notice
 from .sequences import LOW_B_VALUE, MASK, canonical_name
 from .series import Identity, Series, identify
 
@@ -38,11 +39,32 @@ class Verdict:
     series: Series
     sequence: str | None
     outcome: Outcome
-    remark: str = ""
+    reason: str = ""  # names no series
+    winner: Series | None = None  # that outranks it, for this reason
 
     @property
     def used(self) -> bool:
         return self.outcome is Outcome.USED
+
+    @property
+    def remark(self) -> str:
+        return f"{self.winner.title} {self.reason}" if self.winner else self.reason
+
+    @property
+    def notice(self) -> Notice | None:
+        """What the reader of the study's result must know."""
+        series, detail = self.series.anonymous_title, f"It is {self.series.title}."
+        if self.used and self.reason:
+            return Notice(
+                "reformat_used", NOTE, f"{series} is used as {self.sequence}, although {self.reason}.", detail
+            )
+        if self.winner:
+            text = f"{series} is not used as {self.sequence}, because the chosen one {self.reason}."
+            return Notice("series_outranked", NOTE, text, f"It is {self.series.title}, against {self.winner.title}.")
+        if self.outcome is Outcome.UNUSABLE:
+            meant = f" as {self.sequence}" if self.sequence else ""
+            return Notice("series_left_out", WARNING, f"{series} is left out{meant}: {self.reason}.", detail)
+        return None
 
 
 def series_list_of(table: Path) -> Path:
@@ -120,7 +142,7 @@ def _ranked(rivals: list[Series], merits: list[dict[str, object]], sequence: str
         if series is best:
             verdicts.append(Verdict(best, sequence, Outcome.USED, "it is a reformat" if best.is_reformat else ""))
         else:
-            verdicts.append(Verdict(series, sequence, Outcome.OUTRANKED, f"{best.title} {why}"))
+            verdicts.append(Verdict(series, sequence, Outcome.OUTRANKED, why, best))
     return verdicts
 
 

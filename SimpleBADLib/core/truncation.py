@@ -5,11 +5,12 @@ import gzip
 import math
 import os
 import re
-import struct
 import zlib
 from pathlib import Path
 
-_NIFTI_HEADER_BYTES = 352
+from .nifti_header import read_nifti_header
+
+_GZIP_MODULUS = 2**32
 _NRRD_HEADER_LIMIT = 1 << 20
 _NRRD_TYPES = {b"char": 1, b"short": 2, b"long": 8, b"int": 4, b"float": 4, b"double": 8}
 
@@ -21,20 +22,18 @@ def require_whole_files(folder: Path) -> None:
                 raise OSError(errno.ENOSPC, "Only a part of it reached the disk", str(file))
 
 
-def _ends_after(file: Path, length: int) -> bool:
+def gzip_length(file: Path) -> int:
     """A gzip stream ends with the length of its content."""
     with file.open("rb") as stream:
         stream.seek(-4, os.SEEK_END)
-        return int.from_bytes(stream.read(), "little") == length % 2**32
+        return int.from_bytes(stream.read(), "little")
 
 
 def _is_whole_nifti(file: Path) -> bool:
     try:
-        with gzip.open(file) as stream:
-            dimensions, *sizes, bits = struct.unpack_from("=8h16xh", stream.read(_NIFTI_HEADER_BYTES), 40)
-    except (EOFError, struct.error, zlib.error, gzip.BadGzipFile):
+        return read_nifti_header(file).file_bytes % _GZIP_MODULUS == gzip_length(file)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
         return False
-    return _ends_after(file, _NIFTI_HEADER_BYTES + math.prod(sizes[:dimensions]) * bits // 8)
 
 
 def _is_whole_nrrd(file: Path) -> bool:
@@ -45,7 +44,7 @@ def _is_whole_nrrd(file: Path) -> bool:
     length = math.prod(map(int, sizes[1].split())) * _sample_bytes(header)
     if b"encoding: raw" in header:
         return file.stat().st_size == len(header + gap) + length
-    return _ends_after(file, length)
+    return gzip_length(file) == length % _GZIP_MODULUS
 
 
 def _sample_bytes(header: bytes) -> int:

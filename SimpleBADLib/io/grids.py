@@ -7,6 +7,8 @@ import numpy as np
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
+_THICK_SLICES = 1.5  # times the finest spacing
+
 
 def affine(linear: np.ndarray, offset: np.ndarray | tuple[float, ...] | float = 0.0) -> np.ndarray:
     matrix = np.eye(4)
@@ -38,6 +40,11 @@ class Grid:
     @property
     def spacing(self) -> np.ndarray:
         return np.linalg.norm(self.to_world[:3, :3], axis=0)
+
+    @property
+    def slice_axis(self) -> int | None:
+        """The axis across the slices, if they are thick."""
+        return int(self.spacing.argmax()) if self.spacing.max() > _THICK_SLICES * self.spacing.min() else None
 
     @property
     def centre(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Image and transform files, through SimpleITK."""
+"""Images and transforms, through SimpleITK."""
 
 import gzip
 import locale
@@ -14,9 +14,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from ..core.errors import InputError
+from ..core.nifti_header import NiftiHeader, read_nifti_header
 from ..core.sequences import IMAGE_SUFFIXES, is_image_file
 from . import nifti
 from .grids import Grid, affine
+from .memory_images import as_itk_image, nifti_header_of
+from .sources import MemoryImage, Source
 
 MAX_VOXELS = 300_000_000
 
@@ -45,9 +48,9 @@ def _placed(image: sitk.Image, grid: Grid) -> sitk.Image:
     return image
 
 
-def read_image(path: Path) -> tuple[np.ndarray, Grid]:
+def read_image(source: Source) -> tuple[np.ndarray, Grid]:
     """A 3D scalar image, in the file's own axis order and type."""
-    image = open_image(path)
+    image = open_image(source)
     return sitk.GetArrayFromImage(image), grid_of(image)
 
 
@@ -57,18 +60,30 @@ def read_volumes(path: Path) -> tuple[np.ndarray, Grid]:
         return sitk.GetArrayFromImage(reader.Execute()).reshape(-1, *grid.shape), grid
 
 
-def read_grid(path: Path, segmentation: bool = False, series: bool = False) -> Grid:
-    """Reads no voxels, and refuses what the header alone shows to be unusable."""
-    with _reader_of(path, segmentation, series) as (_, grid):
+def read_grid(source: Source, segmentation: bool = False, series: bool = False) -> Grid:
+    """Reads no voxels of a file, and refuses what the header alone shows to be unusable."""
+    if isinstance(source, MemoryImage):
+        return grid_of(open_image(source, segmentation))
+    with _reader_of(source, segmentation, series) as (_, grid):
         return grid
 
 
-def open_image(path: Path, segmentation: bool = False) -> sitk.Image:
+def open_image(source: Source, segmentation: bool = False) -> sitk.Image:
     """A segmentation may be cropped to one slice, and one from Slicer may have layers."""
-    with _reader_of(path, segmentation) as (reader, grid):
+    if isinstance(source, MemoryImage):
+        image = as_itk_image(source)
+        _check_header(image, image.GetNumberOfComponentsPerPixel(), source, segmentation, series=False)
+        return image[:, :, :, 0] if image.GetDimension() == 4 else image
+    with _reader_of(source, segmentation) as (reader, grid):
         image = reader.Execute()
     image = image[:, :, :, 0] if image.GetDimension() == 4 else image
     return _placed(image, grid) if grid.is_sheared else image
+
+
+def nifti_header(source: Source) -> NiftiHeader | None:
+    if isinstance(source, MemoryImage):
+        return nifti_header_of(source)
+    return read_nifti_header(source) if source.name.lower().endswith(nifti.SUFFIXES) else None
 
 
 @contextmanager
@@ -81,16 +96,15 @@ def _reader_of(
         raise InputError(f"{path} is not named like a NIfTI, NRRD or MetaImage file ({', '.join(IMAGE_SUFFIXES[:6])}).")
     reader = sitk.ImageFileReader()
     try:
-        header = nifti.read_header(path)
-        if header:
+        if header := nifti_header(path):
             _check_size(header.size, path)
-            nifti.check(header, path)
+            nifti.check_orientation(header, path)
         with nifti.readable(header, path) if header else nullcontext(path) as readable:
             reader.SetFileName(str(readable))
             reader.ReadImageInformation()
-            _check_header(reader, path, segmentation, series)
+            _check_header(reader, reader.GetNumberOfComponents(), path, segmentation, series)
             grid = grid_of(reader)
-            yield reader, Grid(grid.size, header.sform) if header and header.is_only_sheared else grid
+            yield reader, Grid(grid.size, nifti.sform_of(header)) if header and nifti.is_only_sheared(header) else grid
     except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         cause = re.sub(r"^.*ERROR: (\w+\(\w+\): )?", "", str(error).strip(), flags=re.DOTALL).splitlines()[0]
         raise InputError(f"{path} is damaged, cut short or not a NIfTI, NRRD or MetaImage file ({cause})") from error
@@ -108,15 +122,17 @@ def require_orientation(path: Path) -> None:
         raise InputError(f"{path} states no orientation, so left and right are unknown. Convert it from DICOM again.")
 
 
-def _check_size(size: tuple[int, ...], path: Path) -> None:
+def _check_size(size: tuple[int, ...], path: Source) -> None:
     if math.prod(size) > MAX_VOXELS:
         raise InputError(f"{path} has {' x '.join(map(str, size))} voxels, and the limit is {MAX_VOXELS:,}.")
 
 
-def _check_header(reader: sitk.ImageFileReader, path: Path, segmentation: bool, series: bool) -> None:
-    size, components = reader.GetSize(), reader.GetNumberOfComponents()
+def _check_header(
+    image: sitk.Image | sitk.ImageFileReader, components: int, path: Source, segmentation: bool, series: bool
+) -> None:
+    size = image.GetSize()
     _check_size((*size, components) if components > 1 else size, path)
-    if components > 1 and not (segmentation and reader.HasMetaDataKey("Segment0_ID")):
+    if components > 1 and not (segmentation and image.HasMetaDataKey("Segment0_ID")):
         raise InputError(f"{path} holds several values per voxel (colour, complex or 4D). Give one 3D volume.")
     if math.prod(size[3:]) > 1 and not series:
         raise InputError(

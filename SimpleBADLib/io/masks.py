@@ -14,6 +14,7 @@ from ..core.errors import InputError
 from ..core.sequences import without_suffix
 from .grids import Grid, in_lps_order
 from .images import grid_of, open_image
+from .sources import Source, path_of
 from .study import Study
 
 DRAWN_ON_COLUMN = "mask_on"
@@ -50,14 +51,14 @@ def read_study_mask(study: Study, labels: Sequence[str] = (), label_file: Path |
 
 
 def read_mask(
-    path: Path, labels: Sequence[str] = (), label_file: Path | None = None, drawn_on: str | None = None
+    source: Source, labels: Sequence[str] = (), label_file: Path | None = None, drawn_on: str | None = None
 ) -> Mask:
     """The union of `labels`, given by number or name, or of all labels.
 
     Names are those of a Slicer segmentation, or those in ITK-SNAP's label description file, which by default lies
     beside the mask under the same name.
     """
-    image = open_image(path, segmentation=True)
+    image, path = open_image(source, segmentation=True), path_of(source)
     layers = sitk.GetArrayFromImage(image).reshape(*image.GetSize()[::-1], -1)
     segments = _slicer_segments(image, layers.shape[3], path)
     if not segments:

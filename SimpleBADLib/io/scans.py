@@ -8,16 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.sequences import b_value_in, is_image_file
-from ..core.series import Series
+from ..core.notices import Notice
+from ..core.sequences import b_value_in, is_diffusion, is_image_file, kind_of, without_suffix
+from ..core.series import Series, plane_of
 from ..core.series_choice import choose
 from .grids import Grid, in_lps_order
-from .images import read_image, read_volumes, require_orientation
+from .images import nifti_header, read_image, read_volumes, require_orientation
 from .nifti import disagreement
 from .sidecars import number_in, read_b_values, read_sidecar
-from .sources import source_exists, source_in, split_source
+from .sources import MemoryImage, Source, path_of, source_exists, source_in, split_source
 
 _WIDTHS_MM = (10, 2000)
+_PADDED_CORNERS = 6  # of eight
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,19 @@ class Scan:
     grid: Grid
     stored_grid: Grid  # in the file's own axis order
     path: Path  # its source, never a converted copy
-    warning: str | None = None
+    warning: Notice | None = None
+    in_memory: bool = False  # then `path` only serves messages
+    b_value: float | None = None
+    series_number: int | None = None  # of DICOM
+
+    @property
+    def description(self) -> str:
+        """Such as "series 5, axial, 0.9 × 0.9 × 4 mm, b = 1000". It identifies nobody."""
+        number = "" if self.series_number is None else f"series {self.series_number}"
+        across = self.grid.slice_axis
+        plane = "" if across is None else plane_of(self.grid.to_world[:3, across].tolist())
+        voxel = " × ".join(f"{round(length, 2):g}" for length in sorted(self.grid.spacing))
+        return ", ".join(filter(None, (number, plane, f"{voxel} mm", f"b = {self.b_value:g}" if self.b_value else "")))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -35,8 +49,12 @@ class Scan:
         return hashlib.sha256(self.values.data).hexdigest()[:24]
 
 
-def read_scan(source: Path, sequence: str | None = None) -> Scan:
+def read_scan(source: Source, sequence: str | None = None) -> Scan:
     """Where the source holds several b-values or echoes, `sequence` tells which is meant."""
+    if isinstance(source, MemoryImage):
+        stored, grid = read_image(source)
+        warning = disagreement(nifti_header(source), grid, sequence, path_of(source))
+        return _of_a_head(replace(as_scan(stored, grid, path_of(source)), warning=warning, in_memory=True))
     file, selector = split_source(source)
     if not source_exists(source):
         raise InputError(f"{file} does not exist.")
@@ -45,13 +63,16 @@ def read_scan(source: Path, sequence: str | None = None) -> Scan:
 
         stack, source = one_stack(source, sequence)
         volumes, grid = read_stack(stack, source)
-        return _of_a_head(as_scan(_combined(volumes), grid, source))
+        scan, b_value = as_scan(_combined(volumes), grid, source), stack.slices[0].b_value or None
+        return _of_a_head(replace(scan, b_value=b_value, series_number=int(stack.keys["series"])))
     if selector or len(read_b_values(file)) > 1:
         stored, grid, source = _read_shell(source, sequence)
     else:
         stored, grid = read_image(file)
     require_orientation(file)
-    return _of_a_head(replace(as_scan(stored, grid, source), warning=disagreement(file, grid)))
+    warning = disagreement(nifti_header(file), grid, sequence, file)
+    b_value = _stated_b_value(source) if is_diffusion(kind_of(sequence or without_suffix(file.name)).name) else None
+    return _of_a_head(replace(as_scan(stored, grid, source), warning=warning, b_value=b_value))
 
 
 def _read_shell(source: Path, sequence: str | None) -> tuple[np.ndarray, Grid, Path]:
@@ -109,7 +130,9 @@ def _covered(values: np.ndarray) -> np.ndarray:
     signal = finite & (values != 0)
     corners = values[np.ix_(*[[0, -1]] * 3)].ravel()
     padding = np.median(corners)
-    if padding != 0 and (corners == padding).sum() >= 6:  # a shift of intensities has moved the padding off zero
+    if (
+        padding != 0 and (corners == padding).sum() >= _PADDED_CORNERS
+    ):  # a shift of intensities has moved the padding off zero
         signal &= values != padding
     covered = finite
     for axis, length in enumerate(values.shape):
@@ -120,15 +143,7 @@ def _covered(values: np.ndarray) -> np.ndarray:
     return covered
 
 
-def read_b_value(source: Path) -> float | None:
-    """The diffusion weighting of a trace image, from its DICOM header, its sidecars or its name."""
+def _stated_b_value(source: Path) -> float | None:
     file, selector = split_source(source)
-    if "b" in selector:
-        return float(selector["b"])
-    if not is_image_file(file.name):
-        from .dicom.conversion import one_stack
-
-        stack, _ = one_stack(source)
-        return stack.slices[0].b_value or None
-    listed = max(read_b_values(file), default=None)
-    return listed or number_in(read_sidecar(file), "DiffusionBValue") or b_value_in(file.name)
+    listed = float(selector["b"]) if selector else max(read_b_values(file), default=None)
+    return listed if selector else listed or number_in(read_sidecar(file), "DiffusionBValue") or b_value_in(file.name)

@@ -1,16 +1,59 @@
-"""A source names one 3D image: a file or folder and, after a '#', which of the images in it is meant."""
+"""A source names one 3D image: a file or folder and, after a '#', which of the images in it is meant.
+
+An image in memory is a source too.
+"""
 
 import os
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from ..core.errors import InputError
 from ..core.sequence_kinds import SEQUENCE_KINDS
 from ..core.sequences import MASK, is_image_file, recognise
 
 _BIDS_PARTS = ("anat", "dwi")
 _PAIR = r"(?:study|series|uid|b|echo|part)=[\w.\-]*"
 _SELECTING = re.compile(rf"(.*)#({_PAIR}(?:,{_PAIR})*)", re.DOTALL)
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryImage:
+    image: Any = field(repr=False)  # of SimpleITK or nibabel
+    name: str
+
+    def __str__(self) -> str:
+        return f"<{self.name} in memory>"
+
+
+Source = Path | MemoryImage
+PathLike = str | os.PathLike[str]
+ImageLike = Any  # a path, a SimpleITK image or a nibabel image
+
+
+def as_path(path: PathLike) -> Path:
+    return Path(path).expanduser()
+
+
+def is_image(thing: object) -> bool:
+    """Told without importing either library."""
+    return isinstance(thing, MemoryImage) or hasattr(thing, "GetPixelID") or hasattr(thing, "dataobj")
+
+
+def as_source(image: ImageLike, name: str) -> Source:
+    """`name` is what messages call an image in memory."""
+    if isinstance(image, str | os.PathLike):
+        return as_path(image)
+    if not is_image(image):
+        raise InputError(f"The {name} is a {type(image).__name__}. Give a path, a SimpleITK image or a nibabel image.")
+    return image if isinstance(image, MemoryImage) else MemoryImage(image, name)
+
+
+def path_of(source: Source) -> Path:
+    """For messages and records. That of an image in memory leads nowhere."""
+    return source if isinstance(source, Path) else Path(str(source))
 
 
 def source_in(place: Path, selector: Mapping[str, str]) -> Path:
@@ -28,8 +71,9 @@ def split_source(source: Path) -> tuple[Path, dict[str, str]]:
     return source.parent / found[1], dict(pair.split("=") for pair in found[2].split(","))
 
 
-def source_exists(source: Path) -> bool:
-    return os.path.exists(split_source(source)[0])  # noqa: PTH110, as Path.exists raises on text that is no path
+def source_exists(source: Source) -> bool:
+    """Unlike Path.exists, it does not raise on text that is no path."""
+    return isinstance(source, MemoryImage) or os.path.exists(split_source(source)[0])  # noqa: PTH110
 
 
 def visible_entries(folder: Path) -> list[Path]:

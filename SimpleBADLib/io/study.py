@@ -1,13 +1,15 @@
-"""A study as the user described it: files and facts, with no voxel read."""
+"""A study as the user described it: images and facts, with no voxel read."""
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..core.notices import Notice
 from ..core.series_choice import Verdict
+from .sources import Source, as_source
 
 HEALTHY = "healthy"
 PATHOLOGICAL = "pathological"
@@ -17,23 +19,27 @@ MAX_STUDIES = 10_000
 _SESSION_OF_A_SUBJECT = re.compile(r"(sub-[^\W_]+)_ses-[^\W_]+|([A-Za-z]+-[A-Za-z]+-\d{5})-\d{3}")
 _UNFIT = r'\x00-\x1f<>:"/\\|?*'
 _ID_BYTES = 200
+_OLDEST_YEARS = 150
 
 
 @dataclass(frozen=True)
 class Study:
     id: str
-    images: dict[str, Path]  # sources, by sequence
-    mask: Path | None = None
+    images: Mapping[str, Source]  # by sequence
+    mask: Source | None = None
     label: str | None = None
     covariates: dict[str, str] = field(default_factory=dict)
     start: Path | None = None  # a transform from template points to the reference's, to start the registration
     problem: str = ""  # why it cannot be used; one such study does not stop a cohort
-    rival_masks: list[Path] = field(default_factory=list)  # in its folder, where none can be told to be the one
-    ambiguous: dict[str, list[Path]] = field(default_factory=dict)  # rivals by sequence, if `problem` is only that
+    rival_masks: list[Source] = field(default_factory=list)  # in its folder, where none can be told to be the one
+    ambiguous: dict[str, list[Source]] = field(default_factory=dict)  # rivals by sequence, if `problem` is only that
     subject: str = ""  # shared by the studies of one person; by default what the id says, or the id
-    notes: list[str] = field(default_factory=list, compare=False)  # on how its series were chosen
+    notes: list[Notice] = field(default_factory=list, compare=False)  # on how its series were chosen
 
     def __post_init__(self) -> None:
+        images = {name: as_source(image, f"{name} of {self.id}") for name, image in self.images.items()}
+        object.__setattr__(self, "images", images)
+        object.__setattr__(self, "mask", None if self.mask is None else as_source(self.mask, f"mask of {self.id}"))
         if not self.subject:
             session = _SESSION_OF_A_SUBJECT.fullmatch(self.id)
             object.__setattr__(self, "subject", (session[1] or session[2]) if session else self.id)
@@ -44,13 +50,13 @@ class Study:
             age = float(self.covariates["age"].replace(",", "."))
         except (KeyError, ValueError):
             return None
-        return age if 0 <= age < 150 else None
+        return age if 0 <= age < _OLDEST_YEARS else None
 
     def require_usable(self, wanted: Collection[str] | None = None) -> None:
         if self.problem and not (wanted and self.ambiguous and set(wanted).isdisjoint(self.ambiguous)):
             raise InputError(self.problem)
 
-    def lesion_mask(self) -> Path | None:
+    def lesion_mask(self) -> Source | None:
         """For the work that needs the mask. Detection does not, so rivals do not stop it."""
         if self.rival_masks:
             names = " and ".join(map(str, self.rival_masks))

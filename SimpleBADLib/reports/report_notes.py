@@ -8,6 +8,7 @@ from ..core.finding_text import NO_MODEL
 from ..core.model_card import ModelCard
 from ..core.review import ReportNotes
 from ..core.study_record import STUDY_FILE, StudyRecord
+from ..io.sources import path_of
 from ..io.study import Study
 
 _WITHHELD = f"There is a note on the input, which is left out as it may name the patient. See {STUDY_FILE}."
@@ -16,10 +17,9 @@ _TELLTALE = re.compile(r"""[/\\#_^"“]|(?<!\w)['\u2018]|\w\.[A-Za-z]{2}|\d[-.]\
 
 
 def report_notes(record: StudyRecord, study: Study, card: ModelCard | None) -> ReportNotes:
-    # The study's own notes quote its series' descriptions, which are free text.
-    warnings = [
-        _WITHHELD if text in study.notes else _anonymous(text, record.id, study.images) for text in record.warnings
-    ]
+    texts = {notice.message: notice.text for notice in study.notes}
+    files = {name: path_of(source) for name, source in study.images.items()}
+    warnings = [texts.get(text) or _anonymous(text, record.id, files) for text in record.warnings]
     return ReportNotes(_model(card), list(dict.fromkeys(warnings)))
 
 

@@ -20,6 +20,7 @@ from ..io.cohorts.selection import PathLike, as_path
 from ..io.cohorts.tables import write_table
 from ..io.images import read_image
 from ..io.pictures import sheet
+from ..io.sources import Source
 from ..io.study import Study
 from ..model.plan import require_enough
 from ..reports.comparison_figure import comparison_row
@@ -76,7 +77,7 @@ def _row(study: Study, record: StudyRecord, folder: Path) -> list[Image.Image]:
     """Reads the files as a user would, so the figure shows what they hold."""
     grid = model_grid(record.spacing)
 
-    def on_template(path: Path, sequence: str = record.reference) -> np.ndarray:
+    def on_template(path: Source, sequence: str = record.reference) -> np.ndarray:
         values, own_grid = read_image(path)
         volume = torch.from_numpy(values.astype(np.float32))[None]
         return resample_volumes(volume, own_grid, grid, np.array(record.transforms[sequence]))[0].numpy()

@@ -12,7 +12,7 @@ from ..io.cohorts.selection import Input, PathLike, as_path, select
 from ..io.cohorts.table_files import write_rows
 from ..io.cohorts.tables import write_table
 from ..io.sidecars import read_b_values
-from ..io.sources import source_exists, split_source
+from ..io.sources import path_of, source_exists, split_source
 from ..io.study import Study
 
 
@@ -36,11 +36,11 @@ def inspect(
             progress(Notice(SERIES_LIST_NOTICE))
     for study in studies:
         for note in study.notes:
-            progress(Notice(f"{study.id}: {note}"))
+            progress(Notice(f"{study.id}: {note.message}"))
         if study.problem:
             progress(Failure(study.problem, study.id))
         if study.rival_masks:
-            names = " and ".join(path.name for path in study.rival_masks)
+            names = " and ".join(path_of(mask).name for mask in study.rival_masks)
             progress(Notice(f"{study.id}: {names} could each be the lesion mask, so their cell lists each. Keep one."))
     return studies
 
@@ -53,12 +53,12 @@ def _problem_of(study: Study) -> str:
         return f"{study.id} has {len(study.images)} sequences, and the limit is {MAX_SEQUENCES}."
     problems = []
     for source in filter(None, (*study.images.values(), study.mask, study.start)):
-        file, _ = split_source(source)
+        file, _ = split_source(path_of(source))
         try:
             if not source_exists(source):
                 raise InputError(f"{file} does not exist.")
             if source == study.mask:
-                read_grid(file, segmentation=True)
+                read_grid(source, segmentation=True)
             elif is_image_file(file.name):
                 read_grid(file, series=bool(read_b_values(file)))
                 require_orientation(file)

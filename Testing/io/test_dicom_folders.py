@@ -57,7 +57,9 @@ def test_a_study_is_found_in_any_layout(tmp_path, layout):
         name: voxels(number).sum() for name, number in expected.items()
     }
     assert study.covariates == {"age": "41", "sex": "F", "scanner": "Siemens Skyra", "field_strength": "3"}
-    assert study.notes == ["4: t2_tse_cor is not used as T2, because 3: t2_tse_tra is axial."]
+    (notice,) = study.notes
+    assert notice.text == "Series 4 is not used as T2, because the chosen one is axial."
+    assert notice.detail == "It is 4: t2_tse_cor, against 3: t2_tse_tra."
     assert "Prof. X special" in selection.notes[1]
 
 
@@ -87,7 +89,7 @@ def test_a_series_with_a_gap_gives_way_to_another_and_the_study_says_so(tmp_path
     axial = classic("t2_tra", 1)
     save(tmp_path, axial[:2] + axial[3:], classic("t2_cor", 2, grid=CORONAL))
     (study,) = select(tmp_path).studies
-    assert numbers_in(study) == {"T2": 2} and "1: t2_tra is left out: a slice is missing" in study.notes[0]
+    assert numbers_in(study) == {"T2": 2} and "Series 1 is left out as T2: a slice is missing" in study.notes[0].text
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
@@ -127,6 +129,7 @@ def test_series_may_be_given_one_by_one(tmp_path):
     assert list(select([tmp_path / "a" / "#series=1", tmp_path / "b"]).studies[0].images) == ["T1", "T2"]
     assert len(select(file).studies[0].images) == 1
     assert select([f"T1={tmp_path / 'a' / '#series=3'}"]).studies[0].images["T1"].name == "#series=3"
+    assert select({"PD": tmp_path / "b"}).studies[0].covariates == select(tmp_path / "b").studies[0].covariates != {}
     save(tmp_path / "c", classic("t2", 2, study="b"))
     with pytest.raises(InputError, match="2 DICOM studies"):
         select([tmp_path / "a", tmp_path / "c"])

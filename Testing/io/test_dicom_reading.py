@@ -12,7 +12,7 @@ from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.io.cohorts.selection import select
 from SimpleBADLib.io.dicom.series import stacks_at
 from SimpleBADLib.io.grids import Grid, affine
-from SimpleBADLib.io.scans import as_scan, read_b_value, read_scan
+from SimpleBADLib.io.scans import as_scan, read_scan
 from SimpleBADLib.io.scratch import scratch_folder
 from Testing.io.dicom_files import GRID, classic, enhanced, save, voxels
 
@@ -96,7 +96,7 @@ def test_a_trace_is_split_by_b_value_in_any_order(tmp_path, maker, order):
     assert study.images == {"DWI_b0": tmp_path / "#series=7,b=0", "DWI": tmp_path / "#series=7,b=1000"}
     assert_holds(study.images["DWI_b0"], voxels(0))
     assert_holds(study.images["DWI"], voxels(1000))
-    assert read_b_value(study.images["DWI"]) == 1000
+    assert read_scan(study.images["DWI"]).description == "series 7, axial, 2 × 2.5 × 20 mm, b = 1000"
     assert read_scan(tmp_path, "DWI").path.name.endswith("b=1000")
 
 

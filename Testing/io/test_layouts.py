@@ -10,7 +10,7 @@ import pytest
 import SimpleBADLib
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.io.cohorts.selection import select
-from SimpleBADLib.io.scans import read_b_value, read_scan
+from SimpleBADLib.io.scans import read_scan
 from Testing.io.dicom_files import classic, save, voxels
 
 TO_RAS = np.diag([-2.0, -2, 20, 1])
@@ -90,7 +90,7 @@ def test_a_4d_diffusion_file_is_split_by_its_b_values(tmp_path, b_values):
     scan = read_scan(file, "DWI")
     np.testing.assert_allclose(scan.values, np.prod(shell, axis=0, dtype=float) ** (1 / len(shell)), rtol=1e-5)
     np.testing.assert_array_equal(read_scan(file, "DWI_b0").values, voxels(min(b_values)))
-    assert read_b_value(scan.path) == 1000
+    assert scan.b_value == 1000
     (tmp_path / "dwi.bval").write_text("0 1000 1000 1000 1000")
     with pytest.raises(InputError, match="as many b-values"):
         read_scan(file, "DWI")
@@ -146,7 +146,7 @@ def test_of_two_files_of_one_study_the_better_is_chosen_by_its_header(tmp_path):
     image(tmp_path / "P1_t2_ax.nii", to_ras=np.diag([20.0, 20, 5, 1]))
     image(tmp_path / "P1_t2_cor.nii", to_ras=np.diag([20.0, 20, 20, 1]))
     (study,) = select(tmp_path).studies
-    assert names_in(study) == {"T2": "P1_t2_cor.nii"} and "covers more of the head" in study.notes[0]
+    assert names_in(study) == {"T2": "P1_t2_cor.nii"} and "covers more of the head" in study.notes[0].message
 
 
 def test_open_questions_stay_open_in_the_table(tmp_path):

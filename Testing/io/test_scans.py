@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.io.grids import RAS_TO_LPS, Grid, affine, apply
 from SimpleBADLib.io.images import read_transform, write_image, write_transform
-from SimpleBADLib.io.scans import as_scan, read_b_value, read_scan
+from SimpleBADLib.io.scans import as_scan, read_scan
 
 VALUES = np.random.default_rng(0).uniform(1, 100, (20, 22, 24)).astype(np.float32)
 GRID = Grid((24, 22, 20), affine(np.diag([1.0, 2.0, 3.0]), (5, 6, 7)))
@@ -110,7 +110,11 @@ def test_a_transform_reads_as_itk_applies_it_and_a_mirror_is_refused(tmp_path):
 
 def test_the_b_value_comes_from_the_sidecar_or_the_name(tmp_path):
     (tmp_path / "dwi.json").write_text('{"DiffusionBValue": 800}')
-    assert [read_b_value(tmp_path / name) for name in ("dwi.nii.gz", "dwi_b1000.nii", "trace.nii")] == [800, 1000, None]
+    names = {"dwi.nii.gz": 800, "dwi_b1000.nii": 1000, "trace.nii": None, "b12_t1.nii": None}
+    for name, b_value in names.items():
+        write_image(tmp_path / name, VALUES, GRID)
+        assert read_scan(tmp_path / name).b_value == b_value
+    assert read_scan(tmp_path / "dwi.nii.gz").description == "axial, 1 × 2 × 3 mm, b = 800"
 
 
 @pytest.mark.parametrize("side", [1, -1])

@@ -110,3 +110,20 @@ def test_a_written_table_reads_back_and_holds_no_formula(tmp_path):
     assert select(tmp_path / "cohort.csv").studies == studies
     with pytest.raises(InputError, match="already exists"):
         write_table(studies, tmp_path / "cohort.csv")
+
+
+def test_a_named_file_keeps_what_its_sidecar_says(tmp_path):
+    file = touch(tmp_path, "flair.nii") / "flair.nii"
+    (tmp_path / "flair.json").write_text('{"PatientAge": "071Y", "Manufacturer": "GE", "ManufacturersModelName": "X"}')
+    for source in (file, f"FLAIR={file}", {"FLAIR": file}):
+        assert select(source).studies[0].covariates == {"age": "71", "scanner": "GE X"}
+
+
+def test_a_correction_fits_named_files_and_columns(tmp_path):
+    touch(tmp_path, "a.nii", "b.nii", "c.nii")
+    named = {"T1": tmp_path / "a.nii", "T2": tmp_path / "b.nii", "PD": tmp_path / "c.nii"}
+    for source in (named, a_table(tmp_path, "id,T1,T2,PD\nx,a.nii,b.nii,c.nii\n")):
+        (study,) = select(source, assign=["b=FLAIR", "pd=none"]).studies
+        assert study.images == {"T1": named["T1"], "FLAIR": named["T2"]}
+        with pytest.raises(InputError, match="both given as T1"):
+            select(source, assign="b=T1")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from SimpleBADLib.core.notices import WARNING, Notice
 from SimpleBADLib.core.study_record import StudyRecord
 from SimpleBADLib.io.grids import Grid, affine
 from SimpleBADLib.io.study import Study
@@ -72,16 +73,22 @@ def test_a_report_without_findings_calls_nothing_normal_and_names_the_study_if_a
         "From 2021-03-04.",
         r"In C:\Jane.",
         "Id 20210304.",
-        "T2 is Jane again.",
     ],
 )
 def test_a_warning_that_may_identify_is_withheld(result, warning):
     record = StudyRecord.load(result)
     record.warnings = [warning, "Scored without DWI_b0, T2star, and 12.5% of the model's brain."]
-    withheld, kept = report_notes(
-        record, Study(record.id, {"T2": Path("T2.nii")}, notes=["T2 is Jane again."]), None
-    ).warnings
+    withheld, kept = report_notes(record, Study(record.id, {"T2": Path("T2.nii")}), None).warnings
     assert "left out" in withheld and kept == record.warnings[1]
+
+
+def test_a_notice_on_the_series_is_shown_without_its_detail(result):
+    record, notice = (
+        StudyRecord.load(result),
+        Notice("series_left_out", WARNING, "Series 4 is left out.", "It is Jane."),
+    )
+    record.warnings = [notice.message]
+    assert report_notes(record, Study(record.id, {}, notes=[notice]), None).warnings == [notice.text]
 
 
 def test_a_finding_on_the_right_is_pictured_on_the_left_under_its_outline(result):

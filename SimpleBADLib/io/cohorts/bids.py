@@ -50,9 +50,9 @@ def find_sessions(root: Path) -> list[Found]:
 def _rows(table: Path, key: str) -> dict[str, dict[str, str]]:
     if not table.is_file():
         return {}
-    header, rows = read_rows(table, (key,))
-    names = [covariates.covariate_name(title) for title in header]
-    cells = [covariates.tidy(dict(zip(names, row, strict=False))) for _, row in rows]
+    listed = read_rows(table, (key,))
+    names = [covariates.covariate_name(title) for title in listed.header]
+    cells = [covariates.tidy(dict(zip(names, row, strict=False))) for _, row in listed.rows]
     return {re.sub("^(sub|ses)-", "", row[key]): row for row in cells if key in row}
 
 

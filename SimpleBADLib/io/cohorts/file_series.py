@@ -30,13 +30,16 @@ def _word(pattern: str, name: str) -> re.Match[str] | None:
 
 def series_of_files(files: list[Path]) -> tuple[list[Series], dict[str, str]]:
     """With the covariates that their sidecars state. Only rivals have their headers read."""
-    sidecars = list(map(read_sidecar, files))
-    found = [series for file, fields in zip(files, sidecars, strict=True) for series in _describe(file, fields)]
+    found = [series for file in files for series in _describe(file, read_sidecar(file))]
     sequences = [identity.sequence for identity in identify(found)]
     rivals = {sequence for sequence, count in Counter(sequences).items() if count > 1} - {None, MASK}
     found = [_measured(series) if name in rivals else series for series, name in zip(found, sequences, strict=True)]
-    stated = {key: str(value) for fields in reversed(sidecars) for key, value in fields.items() if value is not None}
-    return found, covariates.from_header(stated)
+    return found, covariates_of_files(files)
+
+
+def covariates_of_files(files: list[Path]) -> dict[str, str]:
+    fields = (field for file in reversed(files) for field in read_sidecar(file).items())
+    return covariates.from_header({key: str(value) for key, value in fields if value is not None})
 
 
 def _own_name(file: Path) -> str:
@@ -68,8 +71,8 @@ def _describe(file: Path, fields: dict[str, Any]) -> list[Series]:
         return [series]
     try:
         shells = Counter(read_b_values(file))
-    except InputError as error:
-        return [replace(series, flaw=str(error))]
+    except InputError:
+        return [replace(series, flaw="its .bval file is not a list of b-values")]
     if shells.total() > 1:
         kind = series.image_type | {"DIFFUSION"}
         return [
@@ -128,12 +131,11 @@ def _measured(series: Series) -> Series:
 
     with suppress(InputError):  # it is reported if the file is chosen
         grid = read_grid(split_source(series.source)[0], series=True)
-        across = int(grid.spacing.argmax())
-        sliced = grid.spacing.max() > 1.5 * grid.spacing.min()
+        across = grid.slice_axis
         return replace(
             series,
-            plane=plane_of(grid.to_world[:3, across].tolist()) if sliced else series.plane,
-            slice_spacing=float(grid.spacing[across]),
+            plane=series.plane if across is None else plane_of(grid.to_world[:3, across].tolist()),
+            slice_spacing=float(grid.spacing.max()),
             depth=float((grid.spacing * grid.size).min()),
         )
     return series

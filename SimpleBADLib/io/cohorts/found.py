@@ -3,13 +3,15 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ...core.errors import InputError
 from ...core.options import MIN_TRAINING_STUDIES
-from ...core.sequences import MASK, in_standard_order
-from ...core.series import UNKNOWN, Series
+from ...core.sequences import MASK, in_standard_order, without_suffix
+from ...core.series import UNKNOWN, Identity, Series
 from ...core.series_choice import Assignments, Corrections, Outcome, Verdict, choose
+from ..sources import Source, path_of
 from ..study import Selection, Study, require_within_limit
 
 _ADVICE = "Name the files, as in T1=FILE, or correct the table that `inspect` writes, or give it --assign."
@@ -23,7 +25,7 @@ class Found:
     id: str = ""
     subject: str = ""
     label: str | None = None
-    masks: list[Path] = field(default_factory=list)  # that the user has named
+    masks: list[Source] = field(default_factory=list)  # that the user has named
     start: Path | None = None
     uid: str = ""  # of a DICOM study
     patient: str = ""  # a hash of who DICOM says it is, which is stored nowhere
@@ -38,8 +40,9 @@ def listing(names: Iterable[str], most: int = 6) -> str:
     return ", ".join(distinct[:most]) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")
 
 
-def describe_rivals(rivals: Mapping[str, list[Path]]) -> str:
-    return "; ".join(f"{' and '.join(one.name for one in rivals[name])} could each be the {name}" for name in rivals)
+def describe_rivals(rivals: Mapping[str, list[Source]]) -> str:
+    files = {name: " and ".join(path_of(source).name for source in sources) for name, sources in rivals.items()}
+    return "; ".join(f"{files[name]} could each be the {name}" for name in rivals)
 
 
 def link_subjects(cohort: list[Found]) -> None:
@@ -58,10 +61,35 @@ def selection_of(cohort: list[Found], is_cohort: bool, source: str, assign: Assi
     return Selection(studies, is_cohort, source, _notes(verdicts), verdicts)
 
 
+def reassigned(studies: list[Study], assign: Assignments) -> list[Study]:
+    """Where the user has named the sequences, a correction fits that name or the file's."""
+    named = [
+        {name: Series((name, without_suffix(path_of(source).name))) for name, source in study.images.items()}
+        for study in studies
+    ]
+    corrections = Corrections(assign, (series for study in named for series in study.values()))
+
+    def corrected(study: Study, series: dict[str, Series]) -> Study:
+        names = [(corrections.of(series[name]) or Identity(name)).sequence for name in study.images]
+        return with_images(study, zip(names, study.images.values(), strict=True))
+
+    return list(map(corrected, studies, named))
+
+
+def with_images(study: Study, images: Iterable[tuple[str | None, Source]]) -> Study:
+    """In place of its own. One without a name is left out, and one named as the mask is that."""
+    sources: dict[str, Source] = {MASK: study.mask} if study.mask else {}
+    for name, source in images:
+        if name and sources.setdefault(name, source) is not source:
+            raise InputError(f"{sources[name]} and {source} are both given as {name}.")
+    mask = sources.pop(MASK, None)
+    return replace(study, images={name: sources[name] for name in in_standard_order(sources)}, mask=mask)
+
+
 def _study(found: Found, verdicts: list[Verdict]) -> Study:
     used = {verdict.sequence: verdict for verdict in verdicts if verdict.sequence and verdict.used}
     masks = found.masks or [verdict.series.source for verdict in verdicts if verdict.sequence == MASK]
-    open_ones: dict[str, list[Path]] = {}
+    open_ones: dict[str, list[Source]] = {}
     for verdict in verdicts:
         if verdict.sequence and verdict.outcome is Outcome.UNDECIDED:
             open_ones.setdefault(verdict.sequence, []).append(verdict.series.source)
@@ -82,18 +110,8 @@ def _study(found: Found, verdicts: list[Verdict]) -> Study:
         rival_masks=masks if len(masks) > 1 else [],
         ambiguous=open_ones,
         subject=found.subject,
-        notes=[note for verdict in verdicts if (note := _note(verdict))],
+        notes=[verdict.notice for verdict in verdicts if verdict.notice],
     )
-
-
-def _note(verdict: Verdict) -> str | None:
-    """What the reader of this study's result must know."""
-    title = verdict.series.title
-    if verdict.used:
-        return f"{verdict.sequence} is {title}, although {verdict.remark}." if verdict.remark else None
-    if verdict.outcome is Outcome.OUTRANKED:
-        return f"{title} is not used as {verdict.sequence}, because {verdict.remark}."
-    return f"{title} is left out: {verdict.remark}." if verdict.outcome is Outcome.UNUSABLE else None
 
 
 def _notes(verdicts: dict[str, list[Verdict]]) -> list[str]:

@@ -1,33 +1,34 @@
 """What an INPUT argument stands for: one study or a cohort."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ...core.errors import InputError
 from ...core.progress import Listener, Notice, ignore
-from ...core.sequences import MASK, canonical_name, in_standard_order, is_image_file
+from ...core.sequences import MASK, canonical_name, is_image_file
 from ...core.series_choice import Assignments
-from ..sources import is_dicom, source_exists, split_source
-from ..study import Selection, Study, as_id
-from .file_series import series_of_files
+from ..sources import ImageLike, PathLike, Source, as_path, as_source, is_dicom, is_image, source_exists, split_source
+from ..study import Selection, Study, as_id, folder_key, is_valid_id, require_within_limit
+from .file_series import covariates_of_files, series_of_files
 from .folders import read_folder
-from .found import Found, listing, selection_of
+from .found import Found, listing, reassigned, selection_of, with_images
 from .tables import read_table
 
-PathLike = str | os.PathLike[str]
-Input = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
+__all__ = ["Input", "PathLike", "as_path", "select"]
 
-
-def as_path(path: PathLike) -> Path:
-    return Path(path).expanduser()
+Input = PathLike | Study | Mapping[str, ImageLike] | Iterable[Any]  # paths, studies, or a DataFrame
 
 
 def select(
     source: Input, start: PathLike | None = None, listener: Listener = ignore, assign: Assignments = ()
 ) -> Selection:
-    """Takes a table, a folder, image files, `NAME=SOURCE` texts, or a mapping from sequence to source."""
+    """Takes a table, a folder, image files, `NAME=SOURCE` texts, a mapping from sequence to image, a `Study`,
+    a list of them or a DataFrame.
+    """
     selection = _select(source, assign if isinstance(assign, str | Mapping) else list(assign), listener)
     for note in selection.notes:
         listener(Notice(note))
@@ -39,15 +40,27 @@ def select(
 
 
 def _select(source: Input, assign: Assignments, listener: Listener) -> Selection:
+    if isinstance(source, Study):
+        return replace(_given_studies([source], assign), is_cohort=False)
     if isinstance(source, Mapping):
-        return _one_study([(name, _existing(path)) for name, path in source.items()], [], assign)
+        return _one_study(source.items(), [], assign)
+    if hasattr(source, "itertuples"):
+        return read_table(source, assign, listener)
+    items: list[Any] = (
+        list(source) if isinstance(source, Iterable) and not (isinstance(source, str) or is_image(source)) else [source]
+    )
+    if items and all(isinstance(item, Study) for item in items):
+        return _given_studies(items, assign)
     named, unnamed = [], []
-    for item in [source] if isinstance(source, str | os.PathLike) else source:
+    for item in items:
+        if not isinstance(item, str | os.PathLike):
+            raise InputError(f'A {type(item).__name__} does not tell its sequence. Name each, as in {{"T1": image}}.')
         name, equals, path = os.fspath(item).partition("=")
         if equals and "#" not in name and not source_exists(as_path(item)):
-            named.append((name, _existing(path)))
+            named.append((name, path))
         else:
-            unnamed.append(_existing(item))
+            unnamed.append(as_path(item))
+    _require_existing(unnamed)
     if len(unnamed) == 1 and not named:
         place, selector = split_source(unnamed[0])
         if place.is_dir() and not selector:
@@ -57,31 +70,48 @@ def _select(source: Input, assign: Assignments, listener: Listener) -> Selection
     return _one_study(named, unnamed, assign)
 
 
-def _existing(path: PathLike) -> Path:
-    found = as_path(path)
-    if not source_exists(found):
-        raise InputError(f"{split_source(found)[0]} does not exist.")
-    return found
+def _require_existing(sources: Iterable[Source]) -> None:
+    for source in sources:
+        if isinstance(source, Path) and not source_exists(source):
+            raise InputError(f"{split_source(source)[0]} does not exist.")
 
 
-def _one_study(named: list[tuple[str, Path]], unnamed: list[Path], assign: Assignments) -> Selection:
-    pairs = [(MASK if name.lower() == MASK else canonical_name(name), path) for name, path in named]
-    sources = [path for name, path in pairs if name != MASK] + unnamed
-    name = sources[0].absolute().parent.name if sources else ""
-    study, notes, verdicts = Study(as_id(name), {}), [], {}
-    if unnamed:
-        recognised = _recognised(study.id, unnamed, assign)
-        (study,), notes, verdicts = recognised.studies, recognised.notes, recognised.verdicts
-        pairs += [*study.images.items(), *([(MASK, study.mask)] if study.mask else [])]
-    files: dict[str, Path] = {}
-    for name, path in pairs:
-        if files.setdefault(name, path) is not path:
-            raise InputError(f"{files[name]} and {path} are both given as {name}.")
-    mask = files.pop(MASK, None)
-    study = replace(study, images={name: files[name] for name in in_standard_order(files)}, mask=mask, problem="")
-    if not files:
+def _role(name: str) -> str:
+    return MASK if name.lower() == MASK else canonical_name(name)
+
+
+def _given_studies(studies: list[Study], assign: Assignments) -> Selection:
+    require_within_limit(len(studies), "The list")
+    counts = Counter(folder_key(study.id) for study in studies)
+    for study in studies:
+        if not is_valid_id(study.id) or counts[folder_key(study.id)] > 1:
+            raise InputError(f"The id {study.id!r} is empty, cannot name a folder, or is that of several studies.")
+    studies = [with_images(study, [(_role(name), image) for name, image in study.images.items()]) for study in studies]
+    return Selection(reassigned(studies, assign), True, "The list of studies" if studies[1:] else studies[0].id)
+
+
+def _one_study(named: Iterable[tuple[str, ImageLike]], unnamed: list[Path], assign: Assignments) -> Selection:
+    pairs = [(_role(name), as_source(image, name)) for name, image in named if image is not None]
+    _require_existing(source for _, source in pairs)
+    paths = [source for name, source in pairs if name != MASK and isinstance(source, Path)]
+    study_id = as_id(next((path.absolute().parent.name for path in paths + unnamed), ""))
+    selection = _recognised(study_id, unnamed, assign) if unnamed else Selection([Study(study_id, {})], False, "")
+    (study,) = selection.studies
+    study = replace(study, covariates=_stated_covariates(paths) | study.covariates, problem="")
+    studies = reassigned([with_images(study, [*pairs, *study.images.items()])], () if unnamed else assign)
+    if not studies[0].images:
         raise InputError("No scan was given.")
-    return Selection([study], False, ", ".join(map(str, files.values())), notes, verdicts)
+    return replace(selection, studies=studies, source=", ".join(map(str, studies[0].images.values())))
+
+
+def _stated_covariates(sources: list[Path]) -> dict[str, str]:
+    places = {source: split_source(source)[0] for source in sources}
+    stated = covariates_of_files([place for place in places.values() if is_image_file(place.name)])
+    if dicom := [source for source, place in places.items() if not is_image_file(place.name)]:
+        from ..dicom.folders import studies_at
+
+        stated |= next((found.covariates for found in studies_at(dicom)), {})
+    return stated
 
 
 def _recognised(study_id: str, sources: list[Path], assign: Assignments) -> Selection:

@@ -3,20 +3,21 @@
 import difflib
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.sequence_kinds import SEQUENCE_KINDS
 from ...core.sequences import MASK, canonical_name, is_anatomy_mask, is_image_file, recognise
-from ..sources import is_dicom, source_exists, split_source, visible_entries
+from ..sources import MemoryImage, is_dicom, source_exists, split_source, visible_entries
 from .covariates import covariate_name
-from .table_files import Row, title_key
+from .table_files import Table, title_key
 
 ID_TITLES = ("id", "study_id", "case_id", "participant_id", "subject_id", "patient_id")  # the first that is there
 FOLDER = "folder"
 
 _FIXED = (MASK, "mask_on", "label", "start", "subject", FOLDER)
 _SUBJECT_TITLES = ID_TITLES[3:]
+_SAMPLED_CELLS = 20  # of a column, that are looked up on the disk
+_ALIKE_SEQUENCE, _ALIKE_TITLE = 0.75, 0.8  # difflib's ratio from which a name is taken for a misspelling
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,8 @@ class Column:
     is_sequence: bool = False
 
 
-def path_in(cell: str, table: Path) -> Path:
-    """Windows copies a path with quotation marks around it."""
-    return table.parent / cell.strip('"').replace("\\", "/")
-
-
-def columns_of(table: Path, header: list[str], rows: list[Row]) -> list[Column]:
+def columns_of(table: Table) -> list[Column]:
+    header, rows = table.header, table.rows
     keys = list(map(title_key, header))
     id_title = next(title for title in ID_TITLES if title in keys)
     subject_title = next((t for t in ("subject", *_SUBJECT_TITLES) if t in keys and t != id_title), "subject")
@@ -41,21 +38,22 @@ def columns_of(table: Path, header: list[str], rows: list[Row]) -> list[Column]:
     ]
     for name, count in Counter(column.name.lower() for column in columns if column.name).items():
         if count > 1:
-            raise InputError(f"{table} has {count} columns for {name!r}.")
+            raise InputError(f"{table.name} has {count} columns for {name!r}.")
     present = {column.name for column in columns}
     for title, column in zip(header, columns, strict=True):
         if meant := _misspelling_of(column, present):
-            raise InputError(f"{table} has a column {title!r}. Correct it to {meant!r}, or name it less alike.")
+            raise InputError(f"{table.name} has a column {title!r}. Correct it to {meant!r}, or name it less alike.")
     return columns
 
 
-def _column(table: Path, title: str, cells: list[str]) -> Column:
-    of_images = any(is_image_file(cell.strip('"')) for cell in cells) or any(_is_source(c, table) for c in cells[:20])
+def _column(table: Table, title: str, cells: list[str]) -> Column:
+    sample = cells[:_SAMPLED_CELLS]
+    of_images = any(is_image_file(cell.strip('"')) for cell in cells) or any(_is_source(cell, table) for cell in sample)
     known = [sequence for sequence in SEQUENCE_KINDS if title_key(sequence) == title_key(title)]
-    if not of_images and not (recognise(title) and any(source_exists(path_in(cell, table)) for cell in cells[:20])):
+    if not of_images and not (recognise(title) and any(source_exists(table.source_in(cell)) for cell in sample)):
         return Column(known[0], True) if known else Column(covariate_name(title))
     if not title:
-        raise InputError(f"{table} has a column of images without a name, which holds {cells[0]}.")
+        raise InputError(f"{table.name} has a column of images without a name, which holds {cells[0]}.")
     if is_anatomy_mask(title):
         return Column("")
     if recognise(title) == MASK:
@@ -63,11 +61,13 @@ def _column(table: Path, title: str, cells: list[str]) -> Column:
     try:
         return Column(canonical_name(title), True)
     except InputError as error:
-        raise InputError(f"{table}: {error}") from None
+        raise InputError(f"{table.name}: {error}") from None
 
 
-def _is_source(cell: str, table: Path) -> bool:
-    place, selector = split_source(path_in(cell, table))
+def _is_source(cell: str, table: Table) -> bool:
+    if isinstance(source := table.source_in(cell), MemoryImage):
+        return True
+    place, selector = split_source(source)
     if selector or not source_exists(place):
         return bool(selector)
     nested = "/" in cell or "\\" in cell  # a bare name is more likely a fact that some folder is named after
@@ -84,6 +84,6 @@ def _misspelling_of(column: Column, present: set[str]) -> str | None:
         if meant not in present or meant == MASK:
             short, alike = len(meant) < 4, difflib.SequenceMatcher(None, name, meant.lower()).ratio()
             same_letters = name != meant and set(name) == set(meant.lower()) and len(name) <= len(meant) + 1
-            if same_letters or (not short and alike >= (0.75 if column.is_sequence else 0.8)):
+            if same_letters or (not short and alike >= (_ALIKE_SEQUENCE if column.is_sequence else _ALIKE_TITLE)):
                 return meant
     return None

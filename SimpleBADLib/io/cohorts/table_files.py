@@ -6,12 +6,14 @@ import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from ...core.atomic import replacing_file
 from ...core.errors import InputError
+from ..sources import MemoryImage, Source, is_image
 
 MAX_TABLE_BYTES = 50_000_000
 
@@ -21,6 +23,38 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _MAX_COLUMNS = 1000
 # A spreadsheet runs a cell that starts like this. An apostrophe before it keeps it text, and is dropped on reading.
 _FORMULA = r"\s*[=+\-@](?![\d.,]*$)"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # for messages
+    folder: Path  # where its relative paths start
+    header: list[str]
+    rows: list[Row]
+    images: dict[str, MemoryImage] = field(default_factory=dict)  # by the text that stands for each in its cell
+
+    def source_in(self, cell: str) -> Source:
+        """Windows copies a path with quotation marks around it."""
+        return self.images.get(cell) or self.folder / Path(cell.strip('"').replace("\\", "/")).expanduser()
+
+
+def table_of_frame(frame: Any, id_titles: Collection[str]) -> Table:
+    """A pandas DataFrame, whose ids may be its index."""
+    frame = frame if any(title_key(str(title)) in id_titles for title in frame.columns) else frame.reset_index()
+    table = Table("The DataFrame", Path(), [_clean(str(title)) for title in frame.columns], [])
+    if not any(title_key(title) in id_titles for title in table.header):
+        raise InputError(f"{table.name} has no {next(iter(id_titles))!r} column. It needs one.")
+    for line, (values, missing) in enumerate(
+        zip(frame.itertuples(index=False), frame.isna().to_numpy(), strict=True), 1
+    ):
+        cells = []
+        for title, value, is_missing in zip(table.header, values, missing, strict=True):
+            if is_image(value):
+                value = MemoryImage(value, f"{title} of line {line}")
+                table.images[str(value)] = value
+            cells.append("" if is_missing else _text(value))
+        table.rows.append((line, cells))
+    return table
 
 
 def as_text_cell(text: str) -> str:
@@ -36,7 +70,7 @@ def title_key(title: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", title.lower()))
 
 
-def read_rows(table: Path, id_titles: Collection[str]) -> tuple[list[str], list[Row]]:
+def read_rows(table: Path, id_titles: Collection[str]) -> Table:
     """The header, which is the first row with one of `id_titles`, and the filled rows below it."""
     if table.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{table} is neither an image nor a table of at most {MAX_TABLE_BYTES // 10**6} MB.")
@@ -44,7 +78,8 @@ def read_rows(table: Path, id_titles: Collection[str]) -> tuple[list[str], list[
     for rows in _sheets(table) if table.suffix.lower() in _WORKBOOKS else _delimited(table):
         for position, (_, cells) in enumerate(rows):
             if any(title_key(cell) in id_titles for cell in cells):
-                readings.append((cells, [row for row in rows[position + 1 :] if any(row[1])]))
+                filled = [row for row in rows[position + 1 :] if any(row[1])]
+                readings.append(Table(str(table), table.parent, cells, filled))
                 if sum(map(bool, cells)) > 1:  # a title may be one such word
                     return readings[-1]
     if not readings:
@@ -81,16 +116,19 @@ def _sheets(table: Path) -> list[list[Row]]:
 
 def _sheet_rows(sheet: Any) -> list[Row]:
     sheet.reset_dimensions()  # some programs state them wrongly
-    return [(line, [_cell_text(cell) for cell in row[:_MAX_COLUMNS]]) for line, row in enumerate(sheet.iter_rows(), 1)]
+    rows = [[_text(cell.value, cell.number_format or "") for cell in row[:_MAX_COLUMNS]] for row in sheet.iter_rows()]
+    width = max(map(len, rows), default=0)
+    return [(line, cells + [""] * (width - len(cells))) for line, cells in enumerate(rows, 1)]
 
 
-def _cell_text(cell: Any) -> str:
+def _text(value: object, number_format: str = "") -> str:
     """As Excel shows it, where that matters: 007 stays 007."""
-    value = cell.value
     if isinstance(value, datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return f"{value:.15g}".zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
+        return (str(value) if isinstance(value, int) else f"{value:.15g}").zfill(
+            len(number_format) if set(number_format) == {"0"} else 0
+        )
     return "" if value is None else _clean(str(value))
 
 

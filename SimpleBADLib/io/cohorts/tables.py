@@ -4,38 +4,38 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ...core.atomic import refuse_existing
 from ...core.errors import InputError
 from ...core.progress import Listener, ignore, tracked
 from ...core.sequences import MASK, in_standard_order
 from ...core.series_choice import Assignments
-from ..sources import source_exists, split_source
+from ..sources import MemoryImage, Source, path_of, source_exists, split_source
 from ..study import HEALTHY, PATHOLOGICAL, Selection, Study, folder_key, is_valid_id, require_within_limit
 from . import covariates
 from .folders import find_in
-from .found import Found, describe_rivals, link_subjects, selection_of
-from .table_columns import FOLDER, ID_TITLES, columns_of, path_in
-from .table_files import as_text_cell, read_rows, write_rows
+from .found import Found, describe_rivals, link_subjects, reassigned, selection_of
+from .table_columns import FOLDER, ID_TITLES, columns_of
+from .table_files import Table, as_text_cell, read_rows, table_of_frame, write_rows
 
 __all__ = ["as_text_cell", "read_table", "write_table"]
 
 
-def read_table(table: Path, assign: Assignments = (), listener: Listener = ignore) -> Selection:
-    header, rows = read_rows(table, ID_TITLES)
-    rows = [(line, cells) for line, cells in rows if cells != header]  # two tables, one below the other
-    require_within_limit(len(rows), table)
-    if table.suffix.lower().startswith(".xls"):
-        header = header + [""] * (max((len(cells) for _, cells in rows), default=0) - len(header))
+def read_table(source: Any, assign: Assignments = (), listener: Listener = ignore) -> Selection:
+    """From a file or a pandas DataFrame."""
+    table = read_rows(source, ID_TITLES) if isinstance(source, Path) else table_of_frame(source, ID_TITLES)
+    rows = [(line, cells) for line, cells in table.rows if cells != table.header]  # two tables, one below the other
+    require_within_limit(len(rows), table.name)
     for line, cells in rows:
-        if any(cells[len(header) :]):
-            raise InputError(f"{table}, line {line}: there are more cells than the header has columns.")
-        cells.extend([""] * (len(header) - len(cells)))
-    columns = columns_of(table, header, rows)
+        if any(cells[len(table.header) :]):
+            raise InputError(f"{table.name}, line {line}: there are more cells than the header has columns.")
+        cells.extend([""] * (len(table.header) - len(cells)))
+    columns = columns_of(replace(table, rows=rows))
     sequences = in_standard_order(column.name for column in columns if column.is_sequence)
     if not rows or not (sequences or any(column.name == FOLDER for column in columns)):
         raise InputError(
-            f"{table} lists no {f'images: it needs a column per sequence, or {FOLDER!r}' if rows else 'studies'}."
+            f"{table.name} lists no {f'images: it needs a column per sequence, or {FOLDER!r}' if rows else 'studies'}."
         )
 
     studies, folders, first_line = [], [], dict[str, int]()
@@ -44,17 +44,15 @@ def read_table(table: Path, assign: Assignments = (), listener: Listener = ignor
         folders.append(row.pop(FOLDER, ""))
         study = _study(row, sequences, table, line)
         if (first := first_line.setdefault(folder_key(study.id), line)) != line:
-            raise InputError(f"{table}: lines {first} and {line} have the same id, {study.id}.")
+            raise InputError(f"{table.name}: lines {first} and {line} have the same id, {study.id}.")
         studies.append(study)
     if not sequences:
         return _from_folders(list(zip(studies, folders, strict=True)), table, assign, listener)
-    if assign:
-        raise InputError(f"{table} already names each sequence, so there is nothing to assign. Edit its columns.")
-    return Selection(studies, True, str(table))
+    return Selection(reassigned(studies, assign), True, table.name)
 
 
-def _study(row: dict[str, str], sequences: list[str], table: Path, line: int) -> Study:
-    place = f"{table}, line {line}"
+def _study(row: dict[str, str], sequences: list[str], table: Table, line: int) -> Study:
+    place = f"{table.name}, line {line}"
     study_id, label, subject = row.pop("id", ""), row.pop("label", "").lower(), row.pop("subject", "")
     if not is_valid_id(study_id):
         raise InputError(f"{place}: the id {study_id!r} is empty or cannot name a folder.")
@@ -62,7 +60,7 @@ def _study(row: dict[str, str], sequences: list[str], table: Path, line: int) ->
         raise InputError(f"{place}: the label {label!r} is neither {HEALTHY} nor {PATHOLOGICAL}.")
     cells = {name: row.pop(name) for name in (*sequences, MASK, "start") if name in row}
     listed = {name: paths for name, cell in cells.items() if (paths := _paths_in(cell, table))}
-    masks, starts = listed.pop(MASK, []), listed.pop("start", [None])
+    masks, starts = listed.pop(MASK, []), listed.pop("start", [])
     rivals = {name: paths for name, paths in listed.items() if len(paths) > 1}
     problem = (
         f"{place}: {describe_rivals(rivals)}. Keep one." if rivals else "" if listed else f"{place} lists no image."
@@ -73,7 +71,7 @@ def _study(row: dict[str, str], sequences: list[str], table: Path, line: int) ->
         masks[0] if len(masks) == 1 else None,
         None if covariates.is_unknown(label) else label,
         covariates.tidy(row),
-        starts[0],
+        path_of(starts[0]) if starts else None,
         problem,
         rival_masks=masks if len(masks) > 1 else [],
         ambiguous=rivals,
@@ -81,12 +79,12 @@ def _study(row: dict[str, str], sequences: list[str], table: Path, line: int) ->
     )
 
 
-def _paths_in(cell: str, table: Path) -> list[Path]:
-    parts = [cell] if "|" in cell and source_exists(path_in(cell, table)) else cell.split("|")
-    return [path_in(part.strip(), table) for part in parts if not covariates.is_unknown(part.strip())]
+def _paths_in(cell: str, table: Table) -> list[Source]:
+    parts = [cell] if "|" in cell and source_exists(table.source_in(cell)) else cell.split("|")
+    return [table.source_in(part.strip()) for part in parts if not covariates.is_unknown(part.strip())]
 
 
-def _from_folders(rows: list[tuple[Study, str]], table: Path, assign: Assignments, listener: Listener) -> Selection:
+def _from_folders(rows: list[tuple[Study, str]], table: Table, assign: Assignments, listener: Listener) -> Selection:
     """Each row's sequences are recognised in its folder. What the row states comes before what the files do."""
     cohort, failed = [], {}
     for row, cell in tracked(rows, "Finding sequences", listener):
@@ -96,25 +94,18 @@ def _from_folders(rows: list[tuple[Study, str]], table: Path, assign: Assignment
             failed[row.id] = replace(row, problem=str(error))
             continue
         stated = found.covariates | row.covariates
-        named = row.subject != row.id
-        found = replace(found, id=row.id, subject=row.subject, patient="" if named else found.patient)
-        cohort.append(
-            replace(
-                found,
-                covariates=stated,
-                label=row.label or found.label,
-                masks=[row.mask] if row.mask else row.rival_masks,
-                start=row.start,
-            )
-        )
+        found.id, found.subject, found.start, found.covariates = row.id, row.subject, row.start, stated
+        found.patient = found.patient if row.subject == row.id else ""
+        found.label, found.masks = row.label or found.label, [row.mask] if row.mask else row.rival_masks
+        cohort.append(found)
     link_subjects(cohort)
-    selection = selection_of(cohort, True, str(table), assign)
+    selection = selection_of(cohort, True, table.name, assign)
     studies = {study.id: study for study in selection.studies} | failed
     return replace(selection, studies=[studies[row.id] for row, _ in rows])
 
 
-def _one_study_in(cell: str, table: Path, study_id: str) -> Found:
-    places = _paths_in(cell, table)
+def _one_study_in(cell: str, table: Table, study_id: str) -> Found:
+    places = list(map(path_of, _paths_in(cell, table)))
     if missing := [split_source(place)[0] for place in places if not source_exists(place)]:
         raise InputError(f"{missing[0]} does not exist.")
     if len(places) == 1 and places[0].is_dir():
@@ -124,7 +115,9 @@ def _one_study_in(cell: str, table: Path, study_id: str) -> Found:
 
         found = studies_at(places)
     if len(found) != 1:
-        raise InputError(f"{table}: the folder of {study_id} ({cell or 'none'}) holds {len(found)} studies, not one.")
+        raise InputError(
+            f"{table.name}: the folder of {study_id} ({cell or 'none'}) holds {len(found)} studies, not one."
+        )
     return found[0]
 
 
@@ -132,9 +125,11 @@ def write_table(studies: list[Study], table: Path) -> None:
     refuse_existing(table)
     folder = table.resolve().parent
 
-    def cell(path: Path | None, rivals: Sequence[Path] = ()) -> str:
+    def cell(path: Source | None, rivals: Sequence[Source] = ()) -> str:
         if path is None:
             return " | ".join(map(cell, rivals))
+        if isinstance(path, MemoryImage):
+            raise InputError(f"{path} cannot be listed in {table}. Save the image first.")
         path = path.parent.resolve() / path.name
         return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
 
