@@ -16,7 +16,8 @@ from .core.study_record import StudyRecord
 from .methods.calibration import display_scale
 from .methods.fused.study import FusedStudy, in_skull_box, skull_region
 from .methods.protocol import NotApplicableError
-from .model.likeness import acquisition_shifts, appearance_shifts, measure_traits
+from .model.appearance import measure_traits
+from .model.likeness import acquisition_shifts, appearance_shifts
 from .model.model import Model
 
 _NOTABLY_UNEXAMINED = 0.1

@@ -8,7 +8,9 @@ import torch
 
 from ..io.grids import Grid
 
-_SMALL = 64  # voxels along an axis
+_SMALL_AXIS = 64  # voxels
+_BLOCK_ROWS_X, _BLOCK_ROWS_YZ = 32, 16
+_KERNEL_RADIUS = 4  # in sigmas
 
 
 def _bands(matrix: torch.Tensor, like: torch.Tensor, rows: int) -> Iterator[tuple[slice, slice, torch.Tensor]]:
@@ -16,10 +18,10 @@ def _bands(matrix: torch.Tensor, like: torch.Tensor, rows: int) -> Iterator[tupl
 
     Skipping the zeros pays on a CPU, for all but small volumes.
     """
-    used, values = matrix.numpy() != 0, matrix.to(like)
-    rows = rows if like.device.type == "cpu" and matrix.shape[1] > _SMALL else len(matrix)
+    nonzero, values = matrix.numpy() != 0, matrix.to(like)
+    rows = rows if like.device.type == "cpu" and matrix.shape[1] > _SMALL_AXIS else len(matrix)
     for start in range(0, len(matrix), rows):
-        first, last = np.flatnonzero(used[start : start + rows].any(0))[[0, -1]].tolist()
+        first, last = np.flatnonzero(nonzero[start : start + rows].any(0))[[0, -1]].tolist()
         block = slice(start, start + rows), slice(first, last + 1)
         yield *block, values[block]
 
@@ -29,13 +31,13 @@ def along_axes(values: torch.Tensor, matrices: Sequence[torch.Tensor]) -> torch.
     (x, y, z), (*leading, depth, height, width) = matrices, values.shape
     lines = values.reshape(-1, width)
     along_x = values.new_empty(len(lines), len(x))
-    for new, old, block in _bands(x, values, 32):
+    for new, old, block in _bands(x, values, _BLOCK_ROWS_X):
         torch.mm(lines[:, old], block.T, out=along_x[:, new])
     planes = along_x.view(-1, height, len(x))
-    along_y = torch.cat([block @ planes[:, old] for _, old, block in _bands(y, values, 16)], 1)
+    along_y = torch.cat([block @ planes[:, old] for _, old, block in _bands(y, values, _BLOCK_ROWS_YZ)], 1)
     volumes = along_y.view(-1, depth, len(y) * len(x))
     result = values.new_empty(len(volumes), len(z), len(y) * len(x))
-    for new, old, block in _bands(z, values, 16):
+    for new, old, block in _bands(z, values, _BLOCK_ROWS_YZ):
         for volume, out in zip(volumes, result, strict=True):
             torch.mm(block, volume[old], out=out[new])
     return result.view(*leading, len(z), len(y), len(x))
@@ -46,7 +48,7 @@ def gaussian_matrix(size: int, sigma: float) -> torch.Tensor:
     """Smooths an axis by `sigma` voxels. Each row sums to 1."""
     position = torch.arange(size, dtype=torch.float64)
     distance = (position[:, None] - position).abs() / max(sigma, 1e-6)
-    gaussian = torch.exp(-0.5 * distance**2) * (distance <= 4)
+    gaussian = torch.exp(-0.5 * distance**2) * (distance <= _KERNEL_RADIUS)
     return gaussian / gaussian.sum(1, keepdim=True)
 
 

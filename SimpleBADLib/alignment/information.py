@@ -6,9 +6,11 @@ import numpy as np
 import torch
 
 from ..io.grids import Grid
-from .resampling import sample, transformed
+from .resampling import BATCHES, sample, transformed
 
 BINS = 32
+_PARZEN_SIGMA = 0.8  # in bins
+_PSEUDOCOUNT = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,26 +52,25 @@ class Level:
         return anchored & self.sees(transformed(to_unit, samples.points))
 
 
-def _window(device: torch.device) -> torch.Tensor:
-    """Widens the linear binning to a smooth Parzen window."""
+def _parzen_window(device: torch.device) -> torch.Tensor:
     position = torch.arange(BINS, dtype=torch.float64, device=device)
-    window = torch.exp(-0.5 * ((position[:, None] - position) / 0.8) ** 2)
+    window = torch.exp(-0.5 * ((position[:, None] - position) / _PARZEN_SIGMA) ** 2)
     return window / window.sum(1, keepdim=True)
 
 
-def _binned(values: torch.Tensor, rows: torch.Tensor, row_count: int) -> tuple[torch.Tensor, torch.Tensor]:
+def _joint_histogram(values: torch.Tensor, rows: torch.Tensor, row_count: int) -> tuple[torch.Tensor, torch.Tensor]:
     """The (rows, BINS) histogram with each value shared between two bins, and the flat index of each lower bin."""
     lower = values.floor().clamp_(0, BINS - 2)
     cells = torch.add(lower.long(), rows, alpha=BINS)
     # Sums of float32 values are all but exact in float64, so the order of a GPU's additions does not show.
-    upper = torch.bincount(cells, (values - lower).double(), row_count * BINS)
+    upper_shares = torch.bincount(cells, (values - lower).double(), row_count * BINS)
     counts = torch.bincount(cells, minlength=row_count * BINS)
-    return (counts - upper + upper.roll(1)).view(row_count, BINS), cells
+    return (counts - upper_shares + upper_shares.roll(1)).view(row_count, BINS), cells
 
 
 def _information(joint: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Mutual information of (..., classes, BINS) counts, and the log ratio of each cell."""
-    joint = joint + 1e-3
+    joint = joint + _PSEUDOCOUNT
     joint = joint / joint.sum((-2, -1), keepdim=True)
     log_ratio = (joint / (joint.sum(-1, keepdim=True) * joint.sum(-2, keepdim=True))).log()
     return (joint * log_ratio).sum((-2, -1)), log_ratio
@@ -83,8 +84,8 @@ def information_of(samples: Samples, level: Level, transforms: np.ndarray) -> tu
     seen = level.sees(unit_points).view(count, -1)
     first_row = torch.arange(count, device=seen.device)[:, None] * (classes + 1)
     rows = first_row + torch.where(seen, samples.classes, classes)  # a spare row takes the points out of view
-    joint, _ = _binned(sample(level.bins, unit_points, "border")[0], rows.flatten(), count * (classes + 1))
-    information, _ = _information(joint.view(count, -1, BINS)[:, :classes] @ _window(seen.device))
+    joint, _ = _joint_histogram(sample(level.bins, unit_points, "border")[0], rows.flatten(), count * (classes + 1))
+    information, _ = _information(joint.view(count, -1, BINS)[:, :classes] @ _parzen_window(seen.device))
     return information.cpu().numpy(), seen.float().mean(1).cpu().numpy()
 
 
@@ -101,18 +102,18 @@ class Objective:
             level.sees(transformed(self._to_unit @ start, samples.points)) if rough else level.observes(samples, start)
         )
         seen = usable.nonzero()[:, 0]
-        self.samples = samples[seen[: len(seen) // 8 * 8]]
+        self.samples = samples[seen[: len(seen) // BATCHES * BATCHES]]
         self._homogeneous = torch.nn.functional.pad(self.samples.points, (0, 1), value=1.0)
-        self._window = _window(seen.device)
+        self._window = _parzen_window(seen.device)
 
     def __call__(self, transform: np.ndarray) -> tuple[float, np.ndarray]:
         """The information, and its (3, 4) gradient by the transform's upper rows."""
         with torch.enable_grad():
             unit_points = transformed(self._to_unit @ transform, self.samples.points).requires_grad_()
             values = sample(self._level.bins, unit_points, "border")[0]
-        joint, cells = _binned(values.detach(), self.samples.classes, self.samples.class_count)
+        joint, cells = _joint_histogram(values.detach(), self.samples.classes, self.samples.class_count)
         information, log_ratio = _information(joint @ self._window)
-        gain = (log_ratio @ self._window.T).flatten().diff().float()  # of moving one point up by one bin
-        (by_point,) = torch.autograd.grad(values, unit_points, gain.index_select(0, cells))
-        by_matrix = (by_point.T @ self._homogeneous).cpu().numpy() / len(self.samples)
-        return float(information), self._to_unit[:3, :3].T @ by_matrix
+        bin_gradient = (log_ratio @ self._window.T).flatten().diff().float()  # for moving one point up by one bin
+        (point_gradient,) = torch.autograd.grad(values, unit_points, bin_gradient.index_select(0, cells))
+        matrix_gradient = (point_gradient.T @ self._homogeneous).cpu().numpy() / len(self.samples)
+        return float(information), self._to_unit[:3, :3].T @ matrix_gradient

@@ -18,6 +18,7 @@ from .resampling import resample_volumes
 from .template import Region, model_grid, template_image
 
 TEMPLATE = "template"
+UNRELATED, SAME_LATTICE, CROP, SAME_GRID = range(4)  # how well a grid fits another
 
 _DOUBTFUL_MM = 2.0
 _MISPLACED_MM = 20.0
@@ -43,23 +44,22 @@ def whole_voxel_steps(relation: np.ndarray) -> bool:
 
 
 def fit_of(grid: Grid, host: Grid) -> int:
-    """3 if `grid` is the host's, 2 if it is a crop of it, 1 if it only shares its lattice, or else 0."""
     if not whole_voxel_steps(host.to_index @ grid.to_world):
-        return 0
+        return UNRELATED
     indices = apply(host.to_index, _corners(grid)).round()
     if (indices < 0).any() or (indices >= host.size).any():
-        return 1
-    return 3 if math.prod(grid.size) == math.prod(host.size) else 2
+        return SAME_LATTICE
+    return SAME_GRID if math.prod(grid.size) == math.prod(host.size) else CROP
 
 
-def _apart(grid: Grid, first: np.ndarray, second: np.ndarray) -> float:
-    """In millimetres, how far two transforms from the template disagree in the middle of a grid."""
+def _disagreement_mm(grid: Grid, first: np.ndarray, second: np.ndarray) -> float:
+    """How far two transforms from the template disagree in the middle of a grid."""
     return float(np.linalg.norm(apply(second @ np.linalg.inv(first), grid.centre) - grid.centre))
 
 
 def coincide(grid: Grid, transform: np.ndarray, host: Grid, host_transform: np.ndarray) -> bool:
     """Whether two images share their voxels, as far as a registration can tell."""
-    return fit_of(grid, host) > 1 and _apart(grid, transform, host_transform) <= _DOUBTFUL_MM
+    return fit_of(grid, host) >= CROP and _disagreement_mm(grid, transform, host_transform) <= _DOUBTFUL_MM
 
 
 def _template_grids() -> list[Grid]:
@@ -101,7 +101,7 @@ def place(
 
     doubt = ""
     for rival in dict.fromkeys(other for other, _ in fitting if other in transforms and name.lower() not in words):
-        if (apart := _apart(grid, transforms[name], transforms[rival])) > _DOUBTFUL_MM:
+        if (apart := _disagreement_mm(grid, transforms[name], transforms[rival])) > _DOUBTFUL_MM:
             doubt = f"{path.name} is taken to lie on {name}, but also fits {rival}, {apart:.0f} mm away. {_ADVICE}"
     return Placement(name, from_host @ transforms[name], apply(from_host, _corners(host)), doubt)
 
@@ -112,22 +112,18 @@ def _by_position(path: Path, grid: Grid, hosts: list[tuple[str, Grid]]) -> list[
     fits = [fit_of(grid, host) for _, host in hosts]
     # A scan's whole field, resampled, can fall on the template's lattice by chance.
     resampled = any(np.linalg.norm(grid.centre - host.centre) < grid.spacing.max() for _, host in scanned)
-    on_a_scan = any(fit_of(grid, host) == 3 for _, host in scanned)
+    on_a_scan = any(fit_of(grid, host) == SAME_GRID for _, host in scanned)
     for index, (name, _) in enumerate(hosts):
-        if name == TEMPLATE and (on_a_scan or fits[index] < (3 if resampled else 2)):
-            fits[index] = 0
-    if not any(fit > (2 if name == TEMPLATE else 1) for (name, _), fit in zip(hosts, fits, strict=True)):
-        twins = [(name, host) for name, host in scanned if _same_size(grid, host)]
-        if twins and min(_farthest_corner(grid, host) for _, host in twins) > _MISPLACED_MM:
+        if name == TEMPLATE and (on_a_scan or fits[index] < (SAME_GRID if resampled else CROP)):
+            fits[index] = UNRELATED
+    if not any(fit >= (SAME_GRID if name == TEMPLATE else CROP) for (name, _), fit in zip(hosts, fits, strict=True)):
+        alike = [(name, host) for name, host in scanned if sorted(grid.size) == sorted(host.size)]
+        if alike and min(_farthest_corner(grid, host) for _, host in alike) > _MISPLACED_MM:
             raise InputError(
-                f"{path} has the size of {twins[0][0]}, but its header puts it elsewhere in space, so left and right "
+                f"{path} has the size of {alike[0][0]}, but its header puts it elsewhere in space, so left and right "
                 "are unknown. Save it again with the header of the image that it was drawn on."
             )
-    return [host for host, fit in zip(hosts, fits, strict=True) if fit == max(fits) > 0] or [first]
-
-
-def _same_size(a: Grid, b: Grid) -> bool:
-    return sorted(a.size) == sorted(b.size)
+    return [host for host, fit in zip(hosts, fits, strict=True) if fit == max(fits) > UNRELATED] or [first]
 
 
 def _farthest_corner(a: Grid, b: Grid) -> float:

@@ -1,4 +1,4 @@
-"""Climbs the mutual information from one starting transform."""
+"""Maximises the mutual information from one starting transform."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -9,7 +9,7 @@ from .information import Level, Objective, Samples
 _RADIUS_MM = 50.0  # parameters are scaled so that each unit moves a typical point by about 1 mm
 _MAX_STEPS = 40
 _MIN_POINTS = 128
-_ROUGH_MM = 4
+_ROUGH_MM = 4  # with longer steps than this, the start is too rough to tell a cut from the brain's edge
 
 
 def about(centre: np.ndarray, linear: np.ndarray, shift: np.ndarray | float = 0.0) -> np.ndarray:
@@ -27,46 +27,46 @@ class _Motion:
         linear = Rotation.from_rotvec(change).as_matrix() if self._rigid else np.eye(3) + change.reshape(3, 3)
         return transform @ about(self._centre, linear, step[:3])
 
-    def gradient(self, transform: np.ndarray, by_matrix: np.ndarray) -> np.ndarray:
-        local = transform[:3, :3].T @ by_matrix
+    def gradient(self, transform: np.ndarray, matrix_gradient: np.ndarray) -> np.ndarray:
+        local = transform[:3, :3].T @ matrix_gradient
         linear = (local[:, :3] - np.outer(local[:, 3], self._centre)) / _RADIUS_MM
-        turns = (linear - linear.T)[[2, 0, 1], [1, 2, 0]]
-        return np.concatenate([local[:, 3], turns if self._rigid else linear.ravel()])
+        rotation = (linear - linear.T)[[2, 0, 1], [1, 2, 0]]  # the skew-symmetric part, as a vector
+        return np.concatenate([local[:, 3], rotation if self._rigid else linear.ravel()])
 
 
 def climb(
     samples: Samples, level: Level, start: np.ndarray, rigid: bool, reach_mm: float, tolerance_mm: float
 ) -> np.ndarray:
-    """BFGS whose steps are at most `reach_mm` long, so that it stays on the hill that it starts on."""
+    """BFGS with a trust radius of at most `reach_mm`, so that it stays near the local maximum."""
     objective = Objective(samples, level, start, rough=reach_mm > _ROUGH_MM)
     if len(objective.samples) < _MIN_POINTS:
         return start
     motion = _Motion(objective.samples.points.mean(0).double().cpu().numpy(), rigid)
 
     def evaluate(transform: np.ndarray) -> tuple[float, np.ndarray]:
-        information, by_matrix = objective(transform)
-        return information, motion.gradient(transform, by_matrix)
+        information, matrix_gradient = objective(transform)
+        return information, motion.gradient(transform, matrix_gradient)
 
     transform, (information, gradient) = start, evaluate(start)
     identity = np.eye(len(gradient))
-    inverse_curvature, reach = None, reach_mm / 2
+    inverse_hessian, radius = None, reach_mm / 2
     for _ in range(_MAX_STEPS):
-        step = gradient * 1e9 if inverse_curvature is None else inverse_curvature @ gradient
+        step = gradient * 1e9 if inverse_hessian is None else inverse_hessian @ gradient  # at first, a full radius
         length = float(np.linalg.norm(step))
-        if min(length, reach) < tolerance_mm:
+        if min(length, radius) < tolerance_mm:
             break
-        step *= min(1, reach / length)
+        step *= min(1, radius / length)
         candidate = motion.moved(transform, step)
         new_information, new_gradient = evaluate(candidate)
         change = gradient - new_gradient
-        if (bend := step @ change) > 0:
-            if inverse_curvature is None:
-                inverse_curvature = identity * (step @ step) / bend
-            projector = identity - np.outer(step, change) / bend
-            inverse_curvature = projector @ inverse_curvature @ projector.T + np.outer(step, step) / bend
+        if (curvature := step @ change) > 0:
+            if inverse_hessian is None:
+                inverse_hessian = identity * (step @ step) / curvature
+            projector = identity - np.outer(step, change) / curvature
+            inverse_hessian = projector @ inverse_hessian @ projector.T + np.outer(step, step) / curvature
         if new_information > information:
             transform, information, gradient = candidate, new_information, new_gradient
-            reach = min(2 * reach, reach_mm)
+            radius = min(2 * radius, reach_mm)
         else:
-            reach = min(length, reach) / 2
+            radius = min(length, radius) / 2
     return transform

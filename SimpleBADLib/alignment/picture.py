@@ -9,6 +9,7 @@ from ..io.scans import Scan
 from .resampling import resample_volumes
 from .template import template_region
 
+_OUTLINE_COLOUR, _ZOOM = (1, 0.3, 0), 3
 _SLICES = {"axial": 46, "coronal": 56, "sagittal": 50}
 
 
@@ -19,5 +20,5 @@ def registration_picture(scan: Scan, transform: np.ndarray, caption: str) -> Ima
     tiles = []
     for plane in PLANES:
         grey, outline = (cut(values, plane, _SLICES[plane]) for values in (volume, brain.mask.numpy()))
-        tiles.append(tile(with_outline(in_grey(grey, limits), outline, (1, 0.3, 0)), plane, 3))
+        tiles.append(tile(with_outline(in_grey(grey, limits), outline, _OUTLINE_COLOUR), plane, _ZOOM))
     return sheet([tiles], caption)

@@ -1,6 +1,7 @@
 """One registration to solve: a scan to the template, or a scan to its study's reference."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,11 @@ from .information import Samples
 from .optimiser import about
 from .pyramid import RESOLUTIONS_MM, Pyramid
 from .samples import brain_centre, reference_samples, template_samples
+
+_TILT_DEGREES, _ANY_POSE_TILT_DEGREES = 15, 25
+_ADULT_SCALE, _CHILD_SCALE = 0.93, 0.7  # the template is a large adult
+_MANUAL_SCALES, _MANUAL_ERROR_MM = (1.0, 0.9), 12
+_SIX_WAYS = np.vstack([np.eye(3), -np.eye(3)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,29 +45,31 @@ class Problem:
     def starts(self, any_pose: bool) -> np.ndarray:
         """(n, 4, 4) guesses: the brain's centre at each landmark, under the poses that heads are scanned in."""
         if any_pose:  # such as under a header with the wrong patient position
-            nudges = Rotation.from_rotvec(np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]) * 25, degrees=True)
-            turns = [nudge @ turn for nudge in nudges.as_matrix() for turn in Rotation.create_group("O").as_matrix()]
+            tilts = Rotation.from_rotvec(np.vstack([np.zeros(3), _SIX_WAYS]) * _ANY_POSE_TILT_DEGREES, degrees=True)
+            turns = [tilt @ turn for tilt in tilts.as_matrix() for turn in Rotation.create_group("O").as_matrix()]
         else:
-            pitches = (-15, 0, 15) if self.rigid else (-30, -15, 0, 15, 30)
-            poses = [(pitch, *lean) for pitch in pitches for lean in ((0, 0), (-15, 0), (15, 0), (0, -15), (0, 15))]
-            turns = list(Rotation.from_euler("xyz", poses, degrees=True).as_matrix())
+            pitches = (-1, 0, 1) if self.rigid else (-2, -1, 0, 1, 2)
+            poses = [(pitch, *lean) for pitch in pitches for lean in ((0, 0), (-1, 0), (1, 0), (0, -1), (0, 1))]
+            turns = list(_tilted(poses))
         centre = apply(self.from_template, brain_centre())
         targets = self.moving.landmarks
         if self.reference:
             targets = np.vstack([targets[:2] + centre - self.reference.landmarks[:2], centre])
-        scales = (1.0,) if self.rigid else (0.93, 0.7) if any_pose else (0.93,)  # the template is a large adult
+        scales = (1.0,) if self.rigid else (_ADULT_SCALE, _CHILD_SCALE) if any_pose else (_ADULT_SCALE,)
         guesses = itertools.product(turns, targets, scales)
         return np.stack([about(centre, turn * scale, target - centre) for turn, target, scale in guesses])
 
     def starts_around(self, start: np.ndarray) -> np.ndarray:
         """(n, 4, 4) guesses near a rough transform, such as one set by hand."""
         centre = apply(self.from_template, brain_centre())
-        turns = Rotation.from_euler("xyz", list(itertools.product((-15, 0, 15), repeat=3)), degrees=True).as_matrix()
-        turned = [start @ about(centre, turn * scale) for turn in turns for scale in (1.0, 0.9)]
-        return np.concatenate([turned, *(self.displaced(transform, 12) for transform in turned)])
+        turns = _tilted(list(itertools.product((-1, 0, 1), repeat=3)))
+        turned = [start @ about(centre, turn * scale) for turn in turns for scale in _MANUAL_SCALES]
+        return np.concatenate([turned, *(self.displaced(transform, _MANUAL_ERROR_MM) for transform in turned)])
 
     def displaced(self, transform: np.ndarray, distance_mm: float) -> np.ndarray:
         """(6, 4, 4): the transform shifted each way along each axis."""
-        return np.stack(
-            [transform @ affine(np.eye(3), shift) for shift in distance_mm * np.vstack([np.eye(3), -np.eye(3)])]
-        )
+        return np.stack([transform @ affine(np.eye(3), shift) for shift in distance_mm * _SIX_WAYS])
+
+
+def _tilted(steps: Sequence[tuple[int, ...]]) -> np.ndarray:
+    return Rotation.from_euler("xyz", _TILT_DEGREES * np.array(steps), degrees=True).as_matrix()

@@ -12,39 +12,45 @@ RESOLUTIONS_MM = (8, 4, 2)
 _WINSOR = (0.005, 0.99)
 _CUT_AREA = 0.2  # an end of the data with this share of the largest cross-section is a cut, not the head's surface
 _MARGIN_MM = 12
+_SURVEY_MM = 5
+_FOREGROUND = 0.4  # of the way from the darkest intensity to the mean
+_CORE_RADIUS_MM, _CORE_SHARE = 45, 0.02
+_CRANIUM_MM, _CENTRE_BELOW_VERTEX_MM = 90, (75, 60)
+_VOXEL_SIGMA = 0.35  # the blur that a voxel's own size amounts to, in voxels
+_SPACING_MM = {8: 4.8, 4: 2.4, 2: 1.25}  # by resolution
 
 
 class Pyramid:
     def __init__(self, scan: Scan, device: torch.device) -> None:
         self.scan = scan
         box, view = _box_and_view(scan)
-        points, tissue = _survey(scan)
-        low = np.quantile(tissue, _WINSOR[0])
-        self.landmarks = _landmarks(points[tissue >= low + 0.4 * (tissue.mean() - low)])
+        points, intensities = _survey(scan)
+        low = np.quantile(intensities, _WINSOR[0])
+        self.landmarks = _landmarks(points[intensities >= low + _FOREGROUND * (intensities.mean() - low)])
         # The window is the brain's. Brighter fat would take most bins, and blur over the thin dark line of the skull.
         distance = np.linalg.norm(points - self.landmarks[2], axis=1)
-        high = np.quantile(tissue[distance <= max(45, np.quantile(distance, 0.02))], _WINSOR[1])
+        core = distance <= max(_CORE_RADIUS_MM, np.quantile(distance, _CORE_SHARE))
+        high = np.quantile(intensities[core], _WINSOR[1])
         values = torch.from_numpy(scan.values[box]).to(device).sub(low).mul_((BINS - 1) / ((high - low) or 1))
         covered = torch.from_numpy(scan.covered[box]).to(device).float()
         values.clamp_(0, BINS - 1).mul_(covered)
 
         self.levels: dict[int, Level] = {}
         grid = scan.grid.cropped(box)
-        coarsest = grid.with_spacing(np.maximum(grid.spacing, 0.6 * RESOLUTIONS_MM[0]))
+        coarsest = grid.with_spacing(np.maximum(grid.spacing, _SPACING_MM[RESOLUTIONS_MM[0]]))
         covered = regrid(covered, grid, coarsest)[None]
-        blur = 0.35 * grid.spacing  # what a voxel's own size amounts to
+        blur = _VOXEL_SIGMA * grid.spacing
         for resolution in reversed(RESOLUTIONS_MM):
-            finest = resolution == RESOLUTIONS_MM[-1]
             wanted = np.maximum(blur, 0.5 * resolution)
-            coarser = grid.with_spacing(np.maximum(grid.spacing, 1.25 if finest else 0.6 * resolution))
+            coarser = grid.with_spacing(np.maximum(grid.spacing, _SPACING_MM[resolution]))
             values, grid, blur = regrid(values, grid, coarser, np.sqrt(wanted**2 - blur**2)), coarser, wanted
             to_unit = grid.to_unit @ scan.grid.to_world
             self.levels[resolution] = Level(values[None], grid, view * to_unit.diagonal()[:3] + to_unit[:3, 3], covered)
 
 
 def _survey(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
-    """The points (n, 3) and values (n,) of covered voxels about 5 mm apart."""
-    steps = np.maximum(5 / scan.grid.spacing, 1).round().astype(int)
+    """The points (n, 3) and values (n,) of covered voxels about `_SURVEY_MM` apart."""
+    steps = np.maximum(_SURVEY_MM / scan.grid.spacing, 1).round().astype(int)
     indices = np.argwhere(scan.covered[:: steps[2], :: steps[1], :: steps[0]]) * steps[::-1]
     if not len(indices):
         indices = np.argwhere(scan.covered)
@@ -53,9 +59,9 @@ def _survey(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
 
 def _landmarks(points: np.ndarray) -> np.ndarray:
     """Three guesses at the centre of the brain: that of the tissue, and two below its top, which no neck can move."""
-    top = np.quantile(points[:, 2], 0.995)
-    x, y, _ = points[points[:, 2] > top - 90].mean(0)
-    return np.array([points.mean(0), [x, y, top - 75], [x, y, top - 60]])
+    vertex = np.quantile(points[:, 2], 0.995)
+    x, y, _ = points[points[:, 2] > vertex - _CRANIUM_MM].mean(0)
+    return np.array([points.mean(0), *([x, y, vertex - depth] for depth in _CENTRE_BELOW_VERTEX_MM)])
 
 
 def _box_and_view(scan: Scan) -> tuple[tuple[slice, ...], np.ndarray]:

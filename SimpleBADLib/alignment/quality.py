@@ -6,20 +6,23 @@ from ..core.study_record import Quality
 from .information import Level, Samples, information_of
 from .problem import Problem
 from .pyramid import RESOLUTIONS_MM
-from .resampling import transformed
+from .resampling import BATCHES, transformed
 from .samples import template_at
 
 MIN_COVERAGE = 0.25
 WEAK_SHARPNESS = 0.3  # wrong matches have reached this, so a pass below it is pointed out
 _MIN_INFORMATION = 0.07  # chance alone gives about half of it
 _DISPLACEMENT_MM = 8
-_POINTS = 12288
+_POINTS, _FEWEST_POINTS = 12288, 256
+_INTERIOR_MM = 6
+_LEAST_SCALE, _GREATEST_SCALE, _GREATEST_ANISOTROPY = 0.5, 1.4, 1.7
 
 
 def is_plausible(transform: np.ndarray) -> bool:
     """No mirror, and the size and proportions of a head."""
     longest, _, shortest = np.linalg.svd(transform[:3, :3], compute_uv=False)
-    return bool(np.linalg.det(transform) > 0 and shortest > 0.5 and longest < min(1.4, 1.7 * shortest))
+    head_sized = shortest > _LEAST_SCALE and longest < min(_GREATEST_SCALE, _GREATEST_ANISOTROPY * shortest)
+    return bool(np.linalg.det(transform) > 0 and head_sized)
 
 
 def sharpness_limits(problem: Problem) -> tuple[float, float]:
@@ -39,8 +42,8 @@ def check(problem: Problem, transform: np.ndarray) -> Quality:
     seen = level.observes(samples, transform)
     coverage = float(seen[depth > 0].float().mean())
     transforms = np.concatenate([transform[None], problem.displaced(transform, _DISPLACEMENT_MM)])
-    information, overall = _peak(samples[seen], level, transforms)
-    _, inside = _peak(samples[seen & (depth > 6)], level, transforms)
+    information, overall = _sharpness(samples[seen], level, transforms)
+    _, inside = _sharpness(samples[seen & (depth > _INTERIOR_MM)], level, transforms)
     sharpness = (overall + inside) / 2
 
     problem_text = ""
@@ -55,9 +58,9 @@ def check(problem: Problem, transform: np.ndarray) -> Quality:
     return Quality(not problem_text, round(information, 4), round(sharpness, 4), round(coverage, 4), problem_text)
 
 
-def _peak(samples: Samples, level: Level, transforms: np.ndarray) -> tuple[float, float]:
+def _sharpness(samples: Samples, level: Level, transforms: np.ndarray) -> tuple[float, float]:
     """The information at the first transform, and the share of it that the others lose."""
-    if len(samples) < 256:
+    if len(samples) < _FEWEST_POINTS:
         return 0.0, 0.0
-    information, _ = information_of(samples[: len(samples) // 8 * 8], level, transforms)
+    information, _ = information_of(samples[: len(samples) // BATCHES * BATCHES], level, transforms)
     return float(information[0]), float(1 - information[1:].mean() / max(information[0], 1e-6))

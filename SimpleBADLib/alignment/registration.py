@@ -16,6 +16,8 @@ from .resampling import sample, transformed
 from .samples import scalp_points
 
 _WHOLE_HEAD_MM = 100
+_SLAB_SHARE = 0.8  # of the deepest sequence
+_LEAST_SCALP_COVERAGE = 0.35
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def _reference_among(order: list[str], scans: dict[str, Scan]) -> str:
     if len(order) == 1 or _depth(scans[order[0]]) >= _WHOLE_HEAD_MM:
         return order[0]
     depths = {name: _depth(scans[name]) for name in order}
-    enough = min(_WHOLE_HEAD_MM, 0.8 * max(depths.values()))
+    enough = min(_WHOLE_HEAD_MM, _SLAB_SHARE * max(depths.values()))
     return next(name for name in order if depths[name] >= enough)
 
 
@@ -90,14 +92,14 @@ def _register_any(
 
 
 def _register(problem: Problem, sequence: str, engine: str, start: np.ndarray | None) -> tuple[np.ndarray, Quality]:
-    def by_engine(own: np.ndarray, ants_start: np.ndarray | None) -> tuple[np.ndarray, Quality]:
-        """ANTs takes from our own result whether the scan is stripped and, on a retry, where to start."""
+    def by_engine(torch_result: np.ndarray, ants_start: np.ndarray | None) -> tuple[np.ndarray, Quality]:
+        """ANTs takes from the torch engine's result whether the scan is stripped and, on a retry, where to start."""
         if engine != "ants":
-            return own, check(problem, own)
-        stripped = not problem.rigid and _is_stripped(problem.moving, own)
+            return torch_result, check(problem, torch_result)
+        stripped = not problem.rigid and _is_stripped(problem.moving, torch_result)
         found = ants_engine.solve(problem, sequence, stripped, ants_start)
         if found is None:
-            return own, Quality(False, 0.0, 0.0, 0.0, "ANTs found no transform")
+            return torch_result, Quality(False, 0.0, 0.0, 0.0, "ANTs found no transform")
         return found, check(problem, found)
 
     first_try = torch_engine.solve(problem, start)
@@ -114,4 +116,4 @@ def _is_stripped(pyramid: Pyramid, transform: np.ndarray) -> bool:
     points = transformed(transform, scalp_points())
     points = points[level.sees(transformed(level.grid.to_unit, points))]
     covered = sample(torch.from_numpy(scan.covered)[None].float(), transformed(scan.grid.to_unit, points))
-    return bool(covered.mean() < 0.35)
+    return bool(covered.mean() < _LEAST_SCALP_COVERAGE)

@@ -10,18 +10,19 @@ from torch.nn.functional import grid_sample
 
 from ..io.grids import Grid, affine, apply, bounding_box
 from ..io.scans import Scan
-from .template import Region
+from .template import HALF, Region
 
 _POINTS_PER_BLOCK = {True: 1 << 18, False: 1 << 22}  # by whether the device is a CPU
-_PARTS = 8  # on a CPU, torch spreads sampling over the batch only
+BATCHES = 8  # on a CPU, torch spreads sampling over the batch only
+_LEAST_BATCHED_POINTS = 4096
 
 
 def sample(channels: torch.Tensor, unit_points: torch.Tensor, padding: str = "zeros") -> torch.Tensor:
     """Interpolates (channels, z, y, x) at (points, 3) of the unit cube, giving (channels, points)."""
     count = len(unit_points)
-    parts = _PARTS if count % _PARTS == 0 and count >= 4096 else 1
-    batch = unit_points.reshape(parts, 1, 1, -1, 3)
-    values = grid_sample(channels.expand(parts, *channels.shape), batch, padding_mode=padding, align_corners=False)
+    batches = BATCHES if count % BATCHES == 0 and count >= _LEAST_BATCHED_POINTS else 1
+    batch = unit_points.reshape(batches, 1, 1, -1, 3)
+    values = grid_sample(channels.expand(batches, *channels.shape), batch, padding_mode=padding, align_corners=False)
     return values.transpose(0, 1).reshape(len(channels), count)
 
 
@@ -50,31 +51,32 @@ class _Interpolator:
         _, depth, height, width = self._volumes.shape
         to_index = self._to_index @ to_source @ box.to_world
         # Only the slices that the box meets, since float32 has to tell the tall image's rows apart.
-        met = np.clip(apply(to_index, box.corner_indices)[:, 2], 0, depth - 2).astype(int)
-        first, last = int(met.min()), int(met.max())
+        slices = np.clip(apply(to_index, box.corner_indices)[:, 2], 0, depth - 2).astype(int)
+        first, last = int(slices.min()), int(slices.max())
         to_index[2, 3] -= first
         rows, count = (last - first + 1) * height, math.prod(box.size)
         x, y, z = _coordinates(to_index, box, self._volumes)
         lower = z.clamp_(0, last - first + 1 - 1e-4).floor()
         upper_share = z.sub_(lower)
-        y.clamp_(0, height - 1).add_(0.5).add_(lower, alpha=height).mul_(2 / rows).sub_(1)
-        points = torch.view_as_real(torch.complex(x.mul_(2 / width).add_(1 / width - 1), y)).view(_PARTS, 1, -1, 2)
-        sampled = self._volumes.new_empty(len(self._volumes), _PARTS, points.shape[2])
+        tall_row = y.clamp_(0, height - 1).add_(0.5).add_(lower, alpha=height)  # in place, since this is a hot spot
+        unit_x, unit_y = x.mul_(2 / width).add_(1 / width - 1), tall_row.mul_(2 / rows).sub_(1)
+        points = torch.view_as_real(torch.complex(unit_x, unit_y)).view(BATCHES, 1, -1, 2)  # a fast `stack`
+        sampled = self._volumes.new_empty(len(self._volumes), BATCHES, points.shape[2])
         for volume, out in zip(self._volumes, sampled, strict=True):
-            tall = volume[first:].as_strided((_PARTS, 2, rows, width), (0, height * width, width, 1))
+            tall = volume[first:].as_strided((BATCHES, 2, rows, width), (0, height * width, width, 1))
             pair = grid_sample(tall, points, "bilinear", "border", False)[:, :, 0]
-            torch.lerp(pair[:, 0], pair[:, 1], upper_share.view(_PARTS, -1), out=out)
+            torch.lerp(pair[:, 0], pair[:, 1], upper_share.view(BATCHES, -1), out=out)
         sampled = sampled.flatten(1)[:, :count]
-        weight = torch.threshold_(sampled[-1], 0.4999, torch.nan)
+        weight = torch.threshold_(sampled[-1], HALF, torch.nan)
         return sampled[:-1].div_(weight)
 
 
 def _coordinates(matrix: np.ndarray, box: Grid, like: torch.Tensor) -> torch.Tensor:
-    """(3, n): the matrix applied to each voxel's index, followed by zeros until n divides into `_PARTS`."""
+    """(3, n): the matrix applied to each voxel's index, followed by zeros until n divides into `BATCHES`."""
     count = math.prod(box.size)
     x, y, z = (matrix[:3, axis, None] * np.arange(size) for axis, size in enumerate(box.size))
     starts = (z[:, :, None] + y[:, None] + matrix[:3, 3, None, None]).reshape(3, -1, 1)
-    result = like.new_empty(3, count + -count % _PARTS)
+    result = like.new_empty(3, count + -count % BATCHES)
     result[:, count:] = 0
     starts_there, x_there = torch.from_numpy(starts).to(like), torch.from_numpy(x[:, None]).to(like)
     torch.add(starts_there, x_there, out=result[:, :count].unflatten(1, (-1, box.size[0])))
@@ -113,7 +115,7 @@ def _slabs(region: Region, device: torch.device) -> list[tuple[Grid, torch.Tenso
 def resample_volumes(volumes: torch.Tensor, source: Grid, target: Grid, to_source: np.ndarray) -> torch.Tensor:
     """Interpolates (channels, z, y, x) onto a whole grid. NaN, in and out, marks what is not covered."""
     result = volumes.new_full((len(volumes), *target.shape), torch.nan)
-    covered = (volumes == volumes).all(0)
+    covered = ~volumes.isnan().any(0)
     if not (kept := bounding_box(covered.cpu().numpy())):
         return result
     source, covered = source.cropped(kept), covered[kept]

@@ -17,6 +17,8 @@ _REACH_MM = {8: 30, 4: 24, 2: 3.5}
 _ZONE_EDGES_MM = (0.0, 6.0, 12.0, 18.0)
 _ANCHOR_DEPTH_MM = 10
 _T1_CLASSES, _T2_CLASSES = 8, 4
+_TEMPLATE_RESOLUTION_MM = 2
+_SCALP_MM, _ABOVE_FACE_MM, _SCALP_POINTS = (6, 14), -20, 2048
 
 
 @cache
@@ -64,10 +66,11 @@ def _anchors(resolution: int) -> torch.Tensor:
 def scalp_points() -> torch.Tensor:
     """(n, 3) in the skull and scalp, above the face."""
     points, distance = _candidates()
-    return points[(distance > 6) & (distance < 14) & (points[:, 2] > -20)][:2048]
+    scalp = (distance > _SCALP_MM[0]) & (distance < _SCALP_MM[1])
+    return points[scalp & (points[:, 2] > _ABOVE_FACE_MM)][:_SCALP_POINTS]
 
 
-def _equal_classes(values: torch.Tensor, count: int) -> torch.Tensor:
+def _quantile_bins(values: torch.Tensor, count: int) -> torch.Tensor:
     return values.argsort(stable=True).argsort() * count // len(values)
 
 
@@ -75,7 +78,7 @@ def _equal_classes(values: torch.Tensor, count: int) -> torch.Tensor:
 def template_samples(resolution: int, device: torch.device) -> Samples:
     """Points classed by the template's T1, T2 and depth at once, so one set serves any sequence, stripped or not."""
     points = template_points(resolution)
-    sigma = 0.5 * np.sqrt(resolution**2 - 4)
+    sigma = 0.5 * np.sqrt(resolution**2 - _TEMPLATE_RESOLUTION_MM**2)
     t1, t2 = template_at("T1w", points, sigma), template_at("T2w", points, sigma)
     zones = torch.bucketize(template_at("brain_distance", points), torch.tensor(_ZONE_EDGES_MM))
     classes = torch.zeros(len(points), dtype=torch.long)
@@ -84,10 +87,10 @@ def template_samples(resolution: int, device: torch.device) -> Samples:
         members = (zones == zone).nonzero()[:, 0]
         t1_classes = _T1_CLASSES if zone == 0 else _T1_CLASSES // 2
         t2_classes = _T2_CLASSES if zone <= 1 else 1
-        by_t1 = _equal_classes(t1[members], t1_classes)
+        by_t1 = _quantile_bins(t1[members], t1_classes)
         for t1_class in range(t1_classes):
             group = members[by_t1 == t1_class]
-            classes[group] = class_count + _equal_classes(t2[group], t2_classes)
+            classes[group] = class_count + _quantile_bins(t2[group], t2_classes)
             class_count += t2_classes
     return Samples(points.to(device), classes.to(device), class_count, _anchors(resolution).to(device))
 

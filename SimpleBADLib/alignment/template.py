@@ -11,6 +11,7 @@ from ..io.grids import RAS_TO_LPS, Grid, affine
 from ..io.images import read_image
 from .filters import regrid
 
+HALF = 0.4999  # many interpolated voxels lie at exactly a half, where rounding must not decide
 _EXTENT_MM = (192, 224, 192)
 _FIRST_CORNER_RAS = np.array([-96.5, -130.5, -78.5])
 
@@ -29,8 +30,8 @@ def model_grid(spacing: int) -> Grid:
 
 def template_on(name: str, grid: Grid) -> torch.Tensor:
     """A template image on a grid with the template's axes."""
-    values, own_grid = template_image(name)
-    return regrid(torch.from_numpy(values), own_grid, grid)
+    values, template_grid = template_image(name)
+    return regrid(torch.from_numpy(values), template_grid, grid)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +60,7 @@ class Region:
 
 @cache
 def template_region(name: str, spacing: int) -> Region:
-    # At 1 mm many voxels lie at exactly a half, where rounding must not decide.
-    return Region.of_mask(name, spacing, template_on(f"{name}_mask", model_grid(spacing)) > 0.4999)
+    return Region.of_mask(name, spacing, template_on(f"{name}_mask", model_grid(spacing)) > HALF)
 
 
 @lru_cache(4)

@@ -12,10 +12,12 @@ from .samples import brain_centre
 _COARSE, _MIDDLE, _FINE = RESOLUTIONS_MM
 _TOLERANCE_MM = {_COARSE: 0.3, _MIDDLE: 0.1, _FINE: 0.02}
 _RANKING_POINTS = 1024
+_STARTS, _WIDE_STARTS = 3, 16
+_SCALP_TO_BRAIN = ((0.92, 0.92, 0.92), (0.85, 0.87, 0.87))  # scales along x, y and z
 
 
 def solve(problem: Problem, start: np.ndarray | None = None) -> np.ndarray:
-    candidates = _best_starts(problem, problem.starts(any_pose=False), 3) if start is None else [start]
+    candidates = _best_starts(problem, problem.starts(any_pose=False), _STARTS) if start is None else [start]
     best = _ranked(problem, [_climb(problem, _COARSE, candidate) for candidate in candidates])[0]
     return _climb(problem, _FINE, _climb(problem, _MIDDLE, best))
 
@@ -23,7 +25,7 @@ def solve(problem: Problem, start: np.ndarray | None = None) -> np.ndarray:
 def search_widely(problem: Problem, doubtful: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
     """The retry. It finishes several kinds of candidate, and the quality check chooses among them."""
     starts = problem.starts(any_pose=True) if start is None else problem.starts_around(start)
-    posed = [_climb(problem, _COARSE, candidate, rigid=True) for candidate in _best_starts(problem, starts, 16)]
+    posed = [_climb(problem, _COARSE, guess, rigid=True) for guess in _best_starts(problem, starts, _WIDE_STARTS)]
     climbed = _ranked(problem, [_climb(problem, _COARSE, candidate) for candidate in posed])
     finalists = [_climb(problem, _MIDDLE, candidate) for candidate in climbed[:2]]
     if not problem.rigid:
@@ -32,7 +34,7 @@ def search_widely(problem: Problem, doubtful: np.ndarray, start: np.ndarray | No
         finalists += [
             guess @ about(brain_centre(), np.diag(shrink))
             for guess in (doubtful, finalists[0])
-            for shrink in ((0.92, 0.92, 0.92), (0.85, 0.87, 0.87))
+            for shrink in _SCALP_TO_BRAIN
         ]
         finalists += [_climb(problem, _MIDDLE, guess, rigid=True) for guess in _ranked(problem, posed)[:2]]
     finished = [_climb(problem, _FINE, candidate) for candidate in finalists]

@@ -11,7 +11,7 @@ from ..alignment.template import Region
 from ..core.evaluation_record import CONFOUNDED, NO_EVIDENCE, UNDETERMINED, Audit, MethodAudit, Separation
 from ..core.progress import Listener, ignore, tracked
 from ..io.study import HEALTHY, PATHOLOGICAL
-from .appearance import Appearance, features
+from ..model.appearance import Appearance, features
 from .bootstrap import SEED
 from .comparisons import in_pairs
 from .separation import covariate_separation, separation
@@ -23,6 +23,7 @@ APPEARANCE_ALPHA = 0.01  # shared among all features of all sequences
 COVARIATE_ALPHA = 0.05
 # A large cohort makes any difference significant, so it must also be of this size.
 SCORE_AUC, APPEARANCE_AUC = 0.65, 0.75
+_LISTED = 3
 
 LIMITS = (
     "The audit cannot tell another scanner from disease that reaches beyond the mask: mass effect, atrophy, unmarked "
@@ -138,8 +139,8 @@ def _figures(found: Separation) -> str:
 
 
 def _listing(found: list[Separation]) -> str:
-    strongest = sorted(found, key=lambda item: item.p)[:3]
-    rest = f", and {len(found) - 3} more" if len(found) > 3 else ""
+    strongest = sorted(found, key=lambda item: item.p)[:_LISTED]
+    rest = f", and {len(found) - _LISTED} more" if len(found) > _LISTED else ""
     return ", ".join(f"{item.name} ({_figures(item)})" for item in strongest) + rest
 
 

@@ -9,7 +9,7 @@ DRAWS = 100_000
 SEED = 2020
 INTERVAL_DRAWS = 2_000  # for the 95% intervals of voxel measures
 
-_COUNTS_PER_BLOCK = 1 << 18
+_COUNTS_PER_BLOCK, _FEWEST_DRAWS_PER_BLOCK = 1 << 18, 64
 
 Interval = tuple[float, float]
 
@@ -17,7 +17,7 @@ Interval = tuple[float, float]
 def stratified_counts(groups: Sequence[int], draws: int, seed: int) -> Iterator[list[torch.Tensor]]:
     """For each block of draws, how often each study of each group is drawn: a (studies, block) for each group."""
     rng = np.random.default_rng(seed)  # numpy's, so that a seed gives the same draws on every device
-    step = max(_COUNTS_PER_BLOCK // sum(groups), 64)
+    step = max(_COUNTS_PER_BLOCK // sum(groups), _FEWEST_DRAWS_PER_BLOCK)
     for start in range(0, draws, step):
         block = min(step, draws - start)
         picks = (torch.from_numpy(rng.integers(max(size, 1), size=(size, block))) for size in groups)
@@ -28,16 +28,16 @@ def bootstrap(scores: torch.Tensor, truth: torch.Tensor, draws: int = DRAWS, see
     """AP and AUC (2, methods, draws) of (methods, studies) scores, in draws that are shared and stratified by label."""
     positive, negative = scores[:, truth], scores[:, ~truth]
     pathological, healthy = positive.shape[1], negative.shape[1]
-    positive_from = (positive[:, None] >= positive[:, :, None]).float()
-    negative_from = (negative[:, None] >= positive[:, :, None]).float()
-    negative_wins = (negative_from + (negative[:, None] > positive[:, :, None])) / 2
+    positive_at_least = (positive[:, None] >= positive[:, :, None]).float()
+    negative_at_least = (negative[:, None] >= positive[:, :, None]).float()
+    discordant = (negative_at_least + (negative[:, None] > positive[:, :, None])) / 2  # a tie counts half
     blocks = []
     for counts in stratified_counts((pathological, healthy), draws, seed):
         drawn_positive, drawn_negative = (group.to(scores.device) for group in counts)
-        hits = positive_from @ drawn_positive
-        precision = hits / (negative_from @ drawn_negative).add_(hits).clamp_(min=1)
-        ap = precision.mul_(drawn_positive).sum(1) / pathological
-        auc = 1 - (negative_wins @ drawn_negative).mul_(drawn_positive).sum(1) / (pathological * healthy)
+        hits = positive_at_least @ drawn_positive
+        precision = hits / (negative_at_least @ drawn_negative + hits).clamp_(min=1)
+        ap = (precision * drawn_positive).sum(1) / pathological
+        auc = 1 - (discordant @ drawn_negative * drawn_positive).sum(1) / (pathological * healthy)
         blocks.append(torch.stack([ap, auc]))
     return torch.cat(blocks, 2)
 

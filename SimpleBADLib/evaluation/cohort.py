@@ -55,7 +55,7 @@ def measure_cohort(
 ) -> CohortMeasures:
     studies = [study.measures for study in stored]
     result = CohortMeasures(studies, _rank_pairs(stored, rows, device, listener))
-    samples = _StudyLevel(studies, rows, draws, seed, device)
+    study_level = _StudyLevel(studies, rows, draws, seed, device)
     by_patient: dict[str, dict[str, np.ndarray]] = defaultdict(dict)  # by measure and row: a value for each study
     for row in rows:
         summary, spread = result.summary.setdefault(row, {}), result.spread.setdefault(row, {})
@@ -65,12 +65,12 @@ def measure_cohort(
             by_patient[measure][row] = np.array([np.mean(group) if group else np.nan for group in groups])
         if pooled := pool(stored, row, seed, device, listener):
             result.pooled[row], summary["ap_pooled"] = pooled, pooled.ap
-        samples.summarise(row, result)
+        study_level.summarise(row, result)
 
     # The pairs of one patient share a lesion, so they enter a test as one.
     paired = ("ap_voxel", "auc_voxel") if result.pairs else ("ap_per_study", "auc_per_study")
     families = [Family.paired(measure, by_patient[measure]) for measure in paired]
-    families += [Family(name, True, partial(samples.differences, i)) for i, name in enumerate(SAMPLE_MEASURES)]
+    families += [Family(name, True, partial(study_level.differences, i)) for i, name in enumerate(SAMPLE_MEASURES)]
     result.comparisons = compare([row for row in rows if row != INTENSITY], families)
     return result
 
@@ -96,10 +96,10 @@ def _observations(
     studies: list[StudyMeasures], pairs: list[Pair], row: str
 ) -> dict[str, tuple[list[list[float]], list[float]]]:
     """For each measure that is a mean: each study's values, of which it may have none or several, and prevalences."""
-    found: dict[str, tuple[list[list[float]], list[float]]] = defaultdict(lambda: ([[] for _ in studies], []))
+    observations: dict[str, tuple[list[list[float]], list[float]]] = defaultdict(lambda: ([[] for _ in studies], []))
 
     def add(measure: str, index: int, value: float, prevalence: float | None = None) -> None:
-        groups, prevalences = found[measure]
+        groups, prevalences = observations[measure]
         if np.isfinite(value):
             groups[index].append(float(value))
             prevalences += [] if prevalence is None else [prevalence]
@@ -111,17 +111,17 @@ def _observations(
         add("ap_voxel", positions[pair.pathological], pair.ap, pair.prevalence)
         add("auc_voxel", positions[pair.pathological], pair.auc)
     for index, study in enumerate(studies):
-        if not (own := study.rows.get(row)):
+        if not (measures := study.rows.get(row)):
             continue
-        add("ap_whole_image", index, own.ap_whole_image, study.whole_image_prevalence)
-        add("ap_per_study", index, own.ap_per_study, study.lesion_voxels / study.voxels)
+        add("ap_whole_image", index, measures.ap_whole_image, study.whole_image_prevalence)
+        add("ap_per_study", index, measures.ap_per_study, study.lesion_voxels / study.voxels)
         for measure in ("auc_per_study", "dice", "dice_upper_bound"):
-            add(measure, index, getattr(own, measure))
-        add("false_findings", index, own.findings if study.label == HEALTHY else np.nan)
-        for volume, hit in zip(study.lesion_volumes_ml, own.found, strict=False):
+            add(measure, index, getattr(measures, measure))
+        add("false_findings", index, measures.findings if study.label == HEALTHY else np.nan)
+        for volume, hit in zip(study.lesion_volumes_ml, measures.found, strict=False):
             add("lesion_sensitivity", index, hit)
             add(sensitivity_measure(size_class(volume)), index, hit)
-    return found
+    return observations
 
 
 def sensitivity_measure(size: str) -> str:

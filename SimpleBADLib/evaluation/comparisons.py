@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from scipy.stats import norm, rankdata
+from scipy.stats import wilcoxon
 
 from .bootstrap import percentile_interval
 
@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 ALPHA = 0.05
 STRONG = 1e-4
+_ROUNDING = 1e-6  # smaller differences count as none, since their sign may be consistent
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,6 @@ def in_pairs(healthy: Sequence[T], pathological: Sequence[T]) -> list[tuple[T, T
     return [(healthy[index % len(healthy)], pathological[index % len(pathological)]) for index in range(count)]
 
 
-def wilcoxon(differences: np.ndarray) -> float:
-    """The two-sided signed-rank p, by the normal approximation with ties corrected and zeros dropped."""
-    differences = differences[differences != 0]
-    ranks = rankdata(np.abs(differences))
-    return float(2 * norm.sf(abs(ranks @ np.sign(differences)) / np.sqrt(ranks @ ranks))) if len(ranks) else 1.0
-
-
 def compare(methods: Sequence[str], families: Sequence[Family]) -> list[Comparison]:
     tests = []
     for family in families:
@@ -71,12 +65,12 @@ def compare(methods: Sequence[str], families: Sequence[Family]) -> list[Comparis
 
 
 def _test(family: Family, first: str, second: str, differences: np.ndarray, level: float) -> Comparison:
-    differences = np.where(np.abs(differences) < 1e-6, 0, differences)  # rounding, whose sign may be consistent
+    differences = np.where(np.abs(differences) < _ROUNDING, 0, differences)
     mean = float(differences.mean())
     if not family.bootstrapped:
-        p = wilcoxon(differences)
+        p = float(wilcoxon(differences, method="approx").pvalue) if differences.any() else 1.0
         return Comparison(family.measure, first, second, "wilcoxon", mean, p, level, p < level)
     low, high = percentile_interval(differences, level)
-    rarer = min((differences <= 0).sum(), (differences >= 0).sum())
-    p = min(2 * float(rarer + 1) / (len(differences) + 1), 1.0)
+    smaller_tail = min((differences <= 0).sum(), (differences >= 0).sum())
+    p = min(2 * float(smaller_tail + 1) / (len(differences) + 1), 1.0)
     return Comparison(family.measure, first, second, "bootstrap", mean, p, level, low > 0 or high < 0, low, high)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..io.grids import Grid, apply
+from ..io.grids import Grid, apply, bounding_box
 
 SMALLEST_FINDING_MM3 = 14  # a sphere 3 mm across
 SIZE_CLASSES = {"tiny": (0, 0.1), "small": (0.1, 1), "medium": (1, 10), "large": (10, np.inf)}  # in ml
@@ -23,7 +23,7 @@ class Lesions:
 
     @classmethod
     def of(cls, inside: np.ndarray, grid: Grid, to_mask: np.ndarray, model: Grid) -> "Lesions":
-        box = _box(inside, 0)
+        box = bounding_box(inside)
         numbers = ndimage.label(inside[box], _NEIGHBOURS)[0]
         owners = numbers[inside[box]] - 1
         to_model = model.to_index @ np.linalg.inv(to_mask) @ grid.cropped(box).to_world
@@ -40,12 +40,6 @@ class Lesions:
         return np.bincount(self.owners, self.within(volume)) > 0
 
 
-def _box(inside: np.ndarray, border: int) -> tuple[slice, ...]:
-    tight = ndimage.find_objects(inside.view(np.uint8))[0]
-    sides = zip(tight, inside.shape, strict=True)
-    return tuple(slice(max(axis.start - border, 0), min(axis.stop + border, length)) for axis, length in sides)
-
-
 def findings_in(above: np.ndarray, spacing: float) -> tuple[np.ndarray, int]:
     """The clusters of a bool volume that are large enough to count, as a volume, and their number."""
     numbers = ndimage.label(above, _NEIGHBOURS)[0]
@@ -54,7 +48,8 @@ def findings_in(above: np.ndarray, spacing: float) -> tuple[np.ndarray, int]:
 
 
 def dilated(inside: np.ndarray, millimetres: float, spacing: float) -> np.ndarray:
-    result, box = np.zeros_like(inside), _box(inside, int(millimetres / spacing) + 1)
+    result, border = np.zeros_like(inside), int(millimetres / spacing) + 1
+    box = tuple(slice(max(axis.start - border, 0), axis.stop + border) for axis in bounding_box(inside))
     result[box] = ndimage.distance_transform_edt(~inside[box], sampling=spacing) <= millimetres
     return result
 

@@ -14,8 +14,8 @@ from ..core.options import METHOD_TITLES, REGIONS, SPACINGS, require_choice
 from ..core.sequences import is_image_file, is_valid_name, without_suffix
 from ..io.cohorts.selection import PathLike
 from ..io.study import Selection
+from ..model.appearance import Appearance
 from ..model.model import Model
-from .appearance import Appearance
 
 MapFolders = Mapping[str, PathLike] | Iterable[str] | str
 

@@ -25,8 +25,8 @@ def count_from(ordered: torch.Tensor, thresholds: torch.Tensor, strictly: bool =
 
 def average_precision(hits: torch.Tensor, selected: torch.Tensor) -> torch.Tensor:
     """From (..., thresholds) counts of the positives and of all that reach each, rising from the lowest positive."""
-    gained = hits - torch.nn.functional.pad(hits[..., 1:], (0, 1))
-    return (gained * hits / selected.clamp(min=1)).sum(-1) / hits[..., 0]
+    new_hits = hits - torch.nn.functional.pad(hits[..., 1:], (0, 1))
+    return (new_hits * hits / selected.clamp(min=1)).sum(-1) / hits[..., 0]
 
 
 def rank(scores: torch.Tensor, truth: torch.Tensor) -> Ranking:
@@ -34,17 +34,19 @@ def rank(scores: torch.Tensor, truth: torch.Tensor) -> Ranking:
 
     The curves only turn at the positives' scores, so nothing but a plain sort touches the negatives.
     """
-    everything, positives = ascending(scores), ascending(scores[truth])
-    if everything[-1:].isnan().any():
+    ordered, positives = ascending(scores), ascending(scores[truth])
+    if ordered[-1:].isnan().any():
         raise ValueError("Scores that are not numbers cannot be ranked.")
     if not len(positives):
         return Ranking(np.nan, np.nan, np.nan)
     thresholds, tied = positives.unique_consecutive(return_counts=True)
-    hits, selected = tied.flip(0).cumsum(0).flip(0).double(), count_from(everything, thresholds)
-    false_from, false_above = selected - hits, count_from(everything, thresholds, strictly=True) - (hits - tied)
-    lost = (tied * (false_from + false_above) / 2).sum() / (len(positives) * (len(scores) - len(positives)))
+    hits, selected = tied.flip(0).cumsum(0).flip(0).double(), count_from(ordered, thresholds)
+    negatives_at_least = selected - hits
+    negatives_above = count_from(ordered, thresholds, strictly=True) - (hits - tied)
+    discordant_pairs = (tied * (negatives_at_least + negatives_above) / 2).sum()  # a tie counts half
+    auc = 1 - discordant_pairs / (len(positives) * (len(scores) - len(positives)))
     dice = 2 * hits / (selected + len(positives))
-    return Ranking(float(average_precision(hits, selected)), float(1 - lost), float(dice.max()))
+    return Ranking(float(average_precision(hits, selected)), float(auc), float(dice.max()))
 
 
 def lowest_if_unknown(scores: torch.Tensor) -> torch.Tensor:
@@ -68,7 +70,7 @@ class Curve:
 
     @classmethod
     def of(cls, scores: torch.Tensor, truth: torch.Tensor) -> "Curve":
-        everything = ascending(scores)
-        thresholds = everything.unique_consecutive()
-        hits, selected = count_from(ascending(scores[truth]), thresholds), count_from(everything, thresholds)
+        ordered = ascending(scores)
+        thresholds = ordered.unique_consecutive()
+        hits, selected = count_from(ascending(scores[truth]), thresholds), count_from(ordered, thresholds)
         return cls.from_counts(hits, selected, len(scores))

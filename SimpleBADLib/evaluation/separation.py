@@ -9,6 +9,7 @@ from .bootstrap import SEED
 from .ranking import rank
 
 _PERMUTATIONS = 20_000
+_EXACT_UP_TO = 100  # studies, if there are no ties
 _UNKNOWN = {"", "na", "n/a", "nan", "none", "null", "unknown", "?", "-"}
 
 
@@ -20,7 +21,7 @@ def separation(name: str, values: np.ndarray, truth: np.ndarray) -> Separation |
         return None
     ranking = rank(torch.from_numpy(values), torch.from_numpy(truth))
     healthy, pathological = values[~truth], values[truth]
-    exact = len(np.unique(values)) == len(values) <= 100
+    exact = len(np.unique(values)) == len(values) <= _EXACT_UP_TO
     p = mannwhitneyu(pathological, healthy, method="exact" if exact else "asymptotic").pvalue if np.ptp(values) else 1
     detail = f"median {np.median(healthy):.3g} in healthy, {np.median(pathological):.3g} in pathological"
     return Separation(name, ranking.auc, ranking.ap, float(p), "Mann-Whitney", len(healthy), len(pathological), detail)
@@ -47,8 +48,8 @@ def _categories(name: str, levels: np.ndarray, codes: np.ndarray, truth: np.ndar
         test, p = "Fisher's exact", fisher_exact([sizes - positives, positives]).pvalue
     else:
         shuffled = np.random.default_rng(seed).multivariate_hypergeometric(sizes, int(truth.sum()), _PERMUTATIONS)
-        as_uneven = (shuffled**2 / sizes).sum(1) >= (positives**2 / sizes).sum() - 1e-9
-        test, p = "permutation chi-squared", (as_uneven.sum() + 1) / (_PERMUTATIONS + 1)
+        as_extreme = (shuffled**2 / sizes).sum(1) >= (positives**2 / sizes).sum() - 1e-9
+        test, p = "permutation chi-squared", (as_extreme.sum() + 1) / (_PERMUTATIONS + 1)
     ranking = rank(torch.from_numpy((positives / sizes)[codes]), torch.from_numpy(truth))
     detail = "; ".join(
         f"{level}: {k} of {n} pathological" for level, k, n in zip(levels, positives, sizes, strict=True)

@@ -27,7 +27,7 @@ from ..methods.protocol import NotApplicableError, uploaded
 from ..runtime.locks import sole_writer_of
 from ..runtime.runner import Executor
 from ..verbs.cache import Lease
-from .likeness import Traits, measure_traits
+from .appearance import Traits, measure_traits
 
 _LARGEST_LESION_MM3 = 1.1e6
 _PROFILE_STUDIES = 64

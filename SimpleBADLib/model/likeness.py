@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 
 import numpy as np
-import torch
 
-from ..alignment.template import Region, model_grid, template_on
 from ..core.model_card import CohortSummary, Trait
 from ..core.sequence_kinds import BRIGHT, DARK
 from ..core.sequences import kind_of
-from ..io.scans import Scan
-from ..methods.fused.volumes import flattened, sample_of
+from .appearance import Traits
 
 # For each trait: the least spread that a cohort is granted, and what a higher and a lower value mean.
 _TRAITS = {
@@ -24,54 +20,6 @@ _TRAITS = {
 }
 _UNLIKE = 4.0  # robust SD
 _B_VALUE_TOLERANCE = 0.1
-_PAIR_MM = 6
-
-Traits = dict[str, float]
-
-
-@lru_cache(4)
-def _landmarks(region: Region) -> dict[str, torch.Tensor]:
-    """Positions among a region's voxels where nearly every head has the same tissue."""
-    grid, ratio = model_grid(2), 2 // region.spacing
-    white, grey, fluid, distance = (template_on(name, grid) for name in ("wm", "gm", "csf", "brain_distance"))
-    outer = (distance < -4) & (distance > -15)  # white and grey at one depth, so that a coil's profile cancels
-    masks = {
-        "white": (white > 0.95) & (white.roll(-_PAIR_MM // 2, 1) > 0.95) & outer,
-        "grey": (grey > 0.8) & outer,
-        "ventricles": (fluid > 0.7) & (distance < -15),
-        "cisterns": (fluid > 0.4) & (distance < -3),
-    }
-    inside = region.mask[::ratio, ::ratio, ::ratio]
-    coarse = {
-        name: torch.stack(torch.unravel_index(sample_of(own & inside, 4000), grid.shape)) for name, own in masks.items()
-    }
-    flat = {name: flattened(ratio * indices, region.mask.shape) for name, indices in coarse.items()}
-    flat["beside white"] = flat["white"] + _PAIR_MM // region.spacing * region.grid.size[0]
-    return {name: torch.searchsorted(region.indices, indices) for name, indices in flat.items()}
-
-
-def measure_traits(
-    scans: Mapping[str, Scan], sequences: Sequence[str], values: torch.Tensor, region: Region
-) -> dict[str, Traits]:
-    """From intensities (sequences, voxels) in the scans' own units. A trait that cannot be measured is left out."""
-    floor = values[:, ::211].nanquantile(0.002, dim=1, keepdim=True).clamp(max=0)
-    at = {name: (values[:, where.to(values.device)] - floor).cpu() for name, where in _landmarks(region).items()}
-    white, grey = (at[name].nanmedian(1).values for name in ("white", "grey"))
-    tissue = (white + grey) / 2
-    # The purest fluid, whatever the ventricles' size.
-    dark, bright = at["ventricles"].nanquantile(torch.tensor([0.05, 0.95]), dim=1)
-    fluid = torch.where(torch.tensor([kind_of(name).fluid == BRIGHT for name in sequences]), bright, dark)
-    traits = {
-        "contrast": (white - grey) / tissue,
-        "fluid": ((fluid / tissue + 1) / 2).log(),  # 0 where fluid is as bright as tissue
-        "vessels": (at["cisterns"].nanquantile(0.98, dim=1) / torch.maximum(tissue, fluid)).log(),
-        "unevenness": ((at["white"] - at["beside white"]).abs().nanmedian(1).values / white + 0.005).log(),
-        "thickness": torch.tensor([scans[name].grid.spacing.max() for name in sequences]).log(),
-    }
-    return {
-        sequence: {name: round(float(own[row]), 4) for name, own in traits.items() if own[row].isfinite()}
-        for row, sequence in enumerate(sequences)
-    }
 
 
 def typical_traits(studies: Sequence[Mapping[str, Traits]]) -> dict[str, dict[str, Trait]]:

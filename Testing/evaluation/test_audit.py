@@ -4,9 +4,9 @@ import torch
 
 from SimpleBADLib.alignment.filters import smooth
 from SimpleBADLib.alignment.template import template_on, template_region
-from SimpleBADLib.evaluation.appearance import Appearance, features
 from SimpleBADLib.evaluation.audit import LesionFree, audit, audit_covariates, remove_lesions
 from SimpleBADLib.evaluation.study_measures import RowMeasures, StoredStudy, StudyMeasures, StudyVoxels
+from SimpleBADLib.model.appearance import Appearance, features
 from SimpleBADLib.pipeline import study_score
 
 BRAIN = template_region("brain", 2)

@@ -5,7 +5,7 @@ import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from SimpleBADLib.evaluation.bootstrap import bootstrap, ratio_interval, stratified_counts
-from SimpleBADLib.evaluation.comparisons import Family, compare, in_pairs, wilcoxon
+from SimpleBADLib.evaluation.comparisons import Family, compare, in_pairs
 from SimpleBADLib.evaluation.separation import covariate_separation
 
 
@@ -40,9 +40,12 @@ def test_the_interval_of_a_mean_agrees_with_scipys():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_wilcoxon_equals_scipys_normal_approximation_with_ties_and_zeros(seed):
+def test_the_signed_rank_test_is_the_normal_approximation_with_ties_and_zeros(seed):
     differences = np.random.default_rng(seed).normal(0.4, 1, 40).round(seed % 3)
-    assert wilcoxon(differences) == pytest.approx(scipy.stats.wilcoxon(differences, method="approx").pvalue)
+    (test,) = compare("ab", [Family.paired("ap", {"a": differences, "b": np.zeros(40)})])
+    nonzero = differences[differences != 0]
+    ranks = scipy.stats.rankdata(np.abs(nonzero))
+    assert test.p == pytest.approx(2 * scipy.stats.norm.sf(abs(ranks @ np.sign(nonzero)) / np.sqrt(ranks @ ranks)))
 
 
 def test_pairs_follow_the_table_and_cycle_the_smaller_group():
