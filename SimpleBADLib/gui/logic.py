@@ -1,7 +1,7 @@
 """Training and detection for the panel and for scripts. Slicer scripts call it, hence the camelCase."""
 
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -77,7 +77,7 @@ class Logic:
                 raise InputError("A volume was moved during the computation. Compute the maps again.")
             return load_result(scratch / "result", volumes)
 
-        return self._start(arguments, collect, choices["engine"])
+        return Job(arguments, collect, engine=choices["engine"])
 
     def detectFiles(
         self, source: Scans | PathLike, model: PathLike | None, out: PathLike, **choices: object
@@ -86,11 +86,11 @@ class Logic:
         _card_for(model, choices)
         folder = absolute(out)
         flags = as_flags(out=folder, **choices)
-        return self._start(
+        return Job(
             lambda scratch: ["detect", *as_input(source, scratch), *flags],
             lambda _: folder,
-            choices["engine"],
             [folder],
+            choices["engine"],
         )
 
     def findings(self, result: Result) -> Findings:
@@ -104,7 +104,7 @@ class Logic:
             series = copy_dicom(result, scratch / "dicom") if dicom else None
             return _export(result, scratch, out=folder, dicom=series, **choices)
 
-        return self._start(arguments, lambda _: folder, None, [folder])
+        return Job(arguments, lambda _: folder, [folder])
 
     def saveReport(self, result: Result, file: PathLike, **choices: object) -> Job[Path]:
         """Writes the report alone, with the review so far."""
@@ -118,7 +118,7 @@ class Logic:
                 raise InputError(f"{target} cannot be written: {error.strerror}.") from error
             return target
 
-        return self._start(lambda scratch: _export(result, scratch, out=scratch / "export", **choices), collect)
+        return Job(lambda scratch: _export(result, scratch, out=scratch / "export", **choices), collect)
 
     def train(self, cohort: PathLike | Mapping[str, Scans], model: PathLike, **choices: object) -> Job[TrainingLog]:
         """`cohort` is a table, a folder of studies, or each study's scans by its id."""
@@ -128,12 +128,8 @@ class Logic:
             source = write_cohort(cohort, scratch) if isinstance(cohort, Mapping) else absolute(cohort)
             return ["train", str(source), *as_flags(out=folder, **choices)]
 
-        return self._start(
-            arguments,
-            lambda _: TrainingLog.load(private_folder(folder)),
-            choices.get("engine"),
-            [folder, private_folder(folder)],
-        )
+        private = private_folder(folder)
+        return Job(arguments, lambda _: TrainingLog.load(private), [folder, private], choices.get("engine"))
 
     def evaluate(
         self,
@@ -148,18 +144,13 @@ class Logic:
         folder = absolute(out)
         flags = as_flags(out=folder, model=model and absolute(model), label_file=labelFile and absolute(labelFile))
         flags += [f"--maps={name}={absolute(path)}" for name, path in (maps or {}).items()]
-        return self._start(
-            lambda _: ["evaluate", str(absolute(cohort)), *flags, *as_flags(**choices)],
-            lambda _: Evaluation.load(folder),
-            choices.get("engine"),
-            [folder],
-        )
+        command = ["evaluate", str(absolute(cohort)), *flags, *as_flags(**choices)]
+        return Job(lambda _: command, lambda _: Evaluation.load(folder), [folder], choices.get("engine"))
 
     def inspect(
         self, cohort: PathLike, table: PathLike | None = None, assign: Mapping[str, str] | None = None
     ) -> Job[inspection.Inspection]:
         """The rows of the cohort table, also written to `table`. `assign` gives sequences by series name."""
-        _require_packages(None)
         return inspection.inspect(absolute(cohort), absolute(table) if table else None, assign)
 
     def databaseStudies(self) -> dict[str, str]:
@@ -185,25 +176,10 @@ class Logic:
         if not out:
             shutil.rmtree(folder, ignore_errors=True)
         flags = as_flags(out=folder, **{"methods": options.DEFAULT_METHODS, "studies": _DEMO_STUDIES, **choices})
-        return self._start(lambda _: ["demo", *flags], lambda _: Demo(folder), None, [folder])
+        return Job(lambda _: ["demo", *flags], lambda _: Demo(folder), [folder])
 
     def show(self, result: Result) -> None:
         views.show(result)
-
-    def _start(
-        self,
-        arguments: Callable[[Path], Sequence[str]],
-        collect: Callable,
-        engine: object = None,
-        outputs: Iterable[Path] = (),
-    ) -> Job:
-        _require_packages(engine)
-        return Job(arguments, collect, outputs)
-
-
-def _require_packages(engine: object) -> None:
-    if missing := dependencies.missing(str(engine)):
-        raise InputError(f"SimpleBAD needs {', '.join(missing)}. Call installPackages() first.")
 
 
 def sequences_of(card: ModelCard | None) -> list[str]:
@@ -236,7 +212,7 @@ def _check_one_study(volumes: Mapping[str, Volume], mix_studies: bool) -> None:
             raise InputError(f"{volume.GetName()}, chosen as {sequence}, is not a scalar volume with voxels.")
         if list(volumes.values()).count(volume) > 1:
             raise InputError(f"{volume.GetName()} is chosen for more than one sequence.")
-    if (doubt := exams.doubt_about(volumes.values())) and not mix_studies:
+    if (doubt := exams.mixed_studies_warning(volumes.values())) and not mix_studies:
         raise InputError(f"{doubt}\nPass mixStudies=True if they are of one patient and belong together.")
 
 

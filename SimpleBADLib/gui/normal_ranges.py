@@ -46,6 +46,10 @@ def readings_at(result: Result, point: np.ndarray) -> dict[str, Reading]:
 
 def _voxel(volume: Volume, point: np.ndarray) -> np.ndarray | float:
     local = geometry.between(None, volume.GetParentTransformNode()).TransformPoint(point)
-    index = geometry.moved(np.linalg.inv(geometry.ijk_to_local(volume)), np.array(local)).round().astype(int)[::-1]
+    index = (
+        geometry.transform_points(np.linalg.inv(geometry.ijk_to_local(volume)), np.array(local))
+        .round()
+        .astype(int)[::-1]
+    )
     voxels = slicer.util.arrayFromVolume(volume)
     return voxels[tuple(index)] if ((index >= 0) & (index < voxels.shape[:3])).all() else np.nan

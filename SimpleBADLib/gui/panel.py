@@ -1,7 +1,6 @@
 """The module's panel: its tabs, and the settings that they share."""
 
 from pathlib import Path
-from typing import Protocol
 
 import qt
 
@@ -16,19 +15,11 @@ from .worker import process
 _DEVICES = {"auto": "Automatic", "cpu": "CPU", "cuda": "GPU (CUDA)"}
 
 
-class Tab(Protocol):
-    title: str
-    widget: qt.QWidget
-
-    def cleanup(self) -> None:
-        """Ends the tab's jobs and lets go of the scene."""
-
-
 class Panel:
     def __init__(self, logic: Logic, layout: qt.QLayout) -> None:
         self.review = ReviewTab(logic)
         self.evaluation = EvaluationTab(logic)
-        self._tabs: list[Tab] = [self.review, ModelTab(logic, self._trained), self.evaluation]
+        self._tabs = (self.review, ModelTab(logic, self._trained), self.evaluation)
         self._pages = controls.named(qt.QTabWidget(), "tabs")
         for tab in self._tabs:
             page = qt.QWidget()
@@ -66,16 +57,13 @@ class Panel:
 
     @staticmethod
     def _expert_section() -> qt.QWidget:
-        holder, layout = controls.section("Expert settings", "expert", collapsed=True)
         device: qt.QComboBox = controls.combo_box("device", lambda: settings.DEVICE.set(device.currentData))
         controls.fill(device, _DEVICES, settings.DEVICE.get())
         python = controls.named(qt.QLineEdit(), "python", "A Python that has SimpleBAD's requirements installed")
         python.setPlaceholderText("Slicer's own")
         python.setText(settings.PYTHON.get())
         python.connect("textChanged(QString)", _set_python)
-        layout.addRow("Compute on", device)
-        layout.addRow("Python", python)
-        return holder
+        return controls.section("Expert settings", "expert", ("Compute on", device), ("Python", python), collapsed=True)
 
 
 def _set_python(text: str) -> None:

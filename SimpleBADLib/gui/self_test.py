@@ -25,7 +25,7 @@ def run_self_test(logic: Logic, check: unittest.TestCase, report: Callable[[str]
         mask = volume_files.read_detached(demo.file("mask"), slicer.vtkMRMLScalarVolumeNode())
     check.assertEqual(list(result.maps), list(DEFAULT_METHODS))
     indices = np.argwhere(slicer.util.arrayFromVolume(mask))[:, ::-1]
-    tumour = geometry.moved(geometry.ijk_to_local(mask), indices).mean(axis=0)
+    tumour = geometry.transform_points(geometry.ijk_to_local(mask), indices).mean(axis=0)
 
     result.set_display(method="bm", shaded=False)
     logic.show(result)
@@ -51,5 +51,8 @@ def _coloured_share(view: Node, centre: np.ndarray, radius_mm: float = 10) -> fl
     colours = vtk_to_numpy(picture.GetPointData().GetScalars()).astype(int)
     y, x = np.divmod(np.arange(width * height), width)
     to_world = slicer.util.arrayFromVTKMatrix(view.GetSliceNode().GetXYToRAS())
-    near = np.linalg.norm(geometry.moved(to_world, np.stack([x, y, 0 * x], axis=1)) - centre, axis=1) < radius_mm
+    near = (
+        np.linalg.norm(geometry.transform_points(to_world, np.stack([x, y, 0 * x], axis=1)) - centre, axis=1)
+        < radius_mm
+    )
     return float(np.mean(colours[near, 0] - colours[near, 2] > 50))

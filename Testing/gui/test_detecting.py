@@ -70,7 +70,7 @@ def test_an_oblique_scan_is_aligned_with_a_sequence_that_moved(reader, folder):
         name: (geometry.ijk_to_local(scan), slicer.util.arrayFromVolume(scan).copy()) for name, scan in scans.items()
     }
     reader.run("compute")
-    tumour = geometry.moved(oblique, lesion_centre(folder))
+    tumour = geometry.transform_points(oblique, lesion_centre(folder))
     assert_the_overlay_is_on(reader, tumour)
 
     reader.click("showMap")
@@ -88,9 +88,9 @@ def test_scans_under_a_transform_are_taken_as_displayed_and_the_map_follows_it(r
     for scan in scans.values():
         scan.SetAndObserveTransformNodeID(transform.GetID())
     reader.run("compute")
-    assert_the_overlay_is_on(reader, geometry.moved(placement, lesion_centre(folder)))
+    assert_the_overlay_is_on(reader, geometry.transform_points(placement, lesion_centre(folder)))
     slicer.util.updateTransformMatrixFromArray(transform, later := pose((0, 0, 5), (-50, 20, 30)))
-    assert_the_overlay_is_on(reader, geometry.moved(later, lesion_centre(folder)))
+    assert_the_overlay_is_on(reader, geometry.transform_points(later, lesion_centre(folder)))
     slicer.mrmlScene.RemoveNode(reader.result.corrections["FLAIR"])
     assert all(scan.GetParentTransformNode() is transform for scan in scans.values())
 
@@ -128,7 +128,7 @@ def test_a_failed_registration_is_restarted_from_a_placement_by_hand(reader, fol
     scan.ApplyTransformMatrix(geometry.vtk_matrix(upside_down))
     start.ApplyTransformMatrix(geometry.vtk_matrix(upside_down))
     reader.run("compute")
-    assert reader.colour_at(geometry.moved(upside_down, lesion_centre(folder))) > 0.6
+    assert reader.colour_at(geometry.transform_points(upside_down, lesion_centre(folder))) > 0.6
     assert not slicer.mrmlScene.IsNodePresent(start)
 
 

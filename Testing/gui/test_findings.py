@@ -51,7 +51,7 @@ def hover(user, point):
 def in_view(user, point):
     views.jump_to(point)
     to_world = slicer.util.arrayFromVTKMatrix(user.host.views["Red"].node.GetXYToRAS())
-    return geometry.moved(np.linalg.inv(to_world), point).tolist()
+    return geometry.transform_points(np.linalg.inv(to_world), point).tolist()
 
 
 def test_the_first_finding_is_shown_under_the_fused_map_and_the_shifts(user, scans):

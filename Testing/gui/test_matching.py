@@ -114,7 +114,7 @@ def test_the_legend_names_the_study_date_and_the_folder_lies_in_the_study(reader
 )
 def test_files_are_grouped_by_folder_and_id(user, tmp_path, first, second, same):
     volumes = [a_volume("volume", str(tmp_path / name)) for name in (first, second)]
-    assert (exams.doubt_about(volumes) is None) == same
+    assert (exams.mixed_studies_warning(volumes) is None) == same
 
 
 def test_a_folder_that_may_hold_two_patients_is_not_matched(reader, tmp_path):

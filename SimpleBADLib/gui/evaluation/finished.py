@@ -10,7 +10,7 @@ from ...core.errors import InputError
 from ...core.evaluation_record import LESION_FILE, STUDIES_FOLDER, Audit, EvaluationRecord
 from ...core.sequences import is_image_file
 from ...core.study_record import StudyRecord
-from ..scene import exams, nodes, views, volume_files
+from ..scene import exams, nodes, segments, views, volume_files
 from ..scene.nodes import Node, Volume
 from ..scene.result import Result, all_results
 from ..scene.result_loading import load_result
@@ -47,12 +47,12 @@ class Evaluation:
         if method in result.maps:
             result.set_display(method=method)
         if lesion:
-            result.refer("lesion", segmentation := _as_segmentation(lesion, f"Lesion, {study}"))
-            tree = nodes.hierarchy()
-            nodes.file_under(tree.GetItemParent(tree.GetItemByDataNode(result.examined)), segmentation)
+            segmentation = segments.create(result, "lesion", f"Lesion, {study}")
+            segments.add(segmentation, "Lesion", "Lesion", _LESION_COLOUR, lesion, 1)
+            segmentation.GetDisplayNode().SetVisibility2DFill(False)
         views.show(result)
-        if lesion and (centre := segmentation.GetSegmentCenterRAS(segmentation.GetSegmentation().GetNthSegmentID(0))):
-            views.jump_to(centre)
+        if lesion:
+            views.jump_to(segmentation.GetSegmentCenterRAS("Lesion"))
         return result
 
 
@@ -89,14 +89,3 @@ def _close_opened() -> None:
             result.remove()
     for scan in opened:
         nodes.remove(scan)
-
-
-def _as_segmentation(lesion: Volume, name: str) -> Node:
-    segmentation = nodes.adopt(slicer.vtkMRMLSegmentationNode(), "lesion", name)
-    segmentation.CreateDefaultDisplayNodes()
-    segmentation.GetDisplayNode().SetVisibility2DFill(False)
-    segmentation.GetDisplayNode().SetSliceIntersectionThickness(2)
-    image = slicer.vtkSlicerSegmentationsModuleLogic.CreateOrientedImageDataFromVolumeNode(lesion)
-    image.UnRegister(None)  # the caller owns what that method creates
-    segmentation.AddSegmentFromBinaryLabelmapRepresentation(image, "Lesion", _LESION_COLOUR)
-    return segmentation

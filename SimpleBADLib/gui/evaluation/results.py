@@ -1,21 +1,17 @@
 """Shows a finished evaluation: the verdicts, the summary, the plots and the studies."""
 
-from collections.abc import Sequence
-
 import qt
 
 from ...core.errors import InputError
-from ...core.evaluation_record import CONFOUNDED, MEASURE_TITLES, REPORT_FILE, VERDICT_TITLES, Estimate
-from ..widgets import controls
+from ...core.evaluation_record import CONFOUNDED, MEASURE_TITLES, REPORT_FILE, VERDICT_TITLES, Estimate, EvaluatedStudy
+from ..widgets import controls, tables
+from ..widgets.tables import Cell
 from ..worker.job import Cancelled
 from ..worker.process import WorkerError
 from .finished import Evaluation
 
 _PLOT_SCALE = 0.7
 _PLOT_HEIGHT = 345
-_STUDIES_HEIGHT = 220
-
-Cell = tuple[str, str]  # the text, and its tip
 
 
 class EvaluationResults:
@@ -23,31 +19,24 @@ class EvaluationResults:
         self._evaluation: Evaluation | None = None
         self._verdicts = controls.Note("evaluationVerdicts")
         self._notes = controls.Note("evaluationNotes")
-        self._summary = _table("evaluationSummary")
+        self._summary = tables.table("evaluationSummary")
         self._plots = controls.combo_box("evaluationPlots", self._show_plot)
         self._plot = controls.named(qt.QLabel(), "evaluationPlot")
         self._plot_area = qt.QScrollArea()
         self._plot_area.setWidget(self._plot)
         self._plot_area.setFixedHeight(_PLOT_HEIGHT)
-        self._studies = _table("evaluationStudies")
-        self._studies.setFixedHeight(_STUDIES_HEIGHT)
+        self._studies = tables.table("evaluationStudies")
         self._studies.connect("cellDoubleClicked(int,int)", self._open_study)
         self._status = controls.Note("evaluationStudyStatus")
 
-        self.widget = qt.QWidget()
-        layout = controls.form(self.widget)
-        layout.setContentsMargins(0, 0, 0, 0)
-        report = controls.button("Open the report", "evaluationReport", self._open_report)
-        for part in (self._verdicts.widget, self._notes.widget, self._summary, report):
-            layout.addRow(part)
-        for title, name, parts in (
-            ("Studies", "evaluationStudiesSection", (self._studies, self._status.widget)),
-            ("Plots", "evaluationPlotsSection", (self._plots, self._plot_area)),
-        ):
-            holder, inner = controls.section(title, name)
-            for part in parts:
-                inner.addRow(part)
-            layout.addRow(holder)
+        self.widget = controls.form(
+            self._verdicts.widget,
+            self._notes.widget,
+            self._summary,
+            controls.button("Open the report", "evaluationReport", self._open_report),
+            controls.section("Studies", "evaluationStudiesSection", self._studies, self._status.widget),
+            controls.section("Plots", "evaluationPlotsSection", self._plots, self._plot_area),
+        )
         self.widget.hide()
 
     def show(self, evaluation: Evaluation | None) -> None:
@@ -56,7 +45,7 @@ class EvaluationResults:
         if evaluation is None:
             return
         record = evaluation.record
-        tell = self._verdicts.warn if CONFOUNDED in evaluation.audit.verdicts.values() else self._verdicts.say
+        tell = self._verdicts.warn if CONFOUNDED in evaluation.audit.verdicts.values() else self._verdicts.inform
         tell(_verdict_text(evaluation))
         controls.set_tip(self._verdicts.widget, evaluation.audit.limits)
         left_out = [f"Left out {study}: {reason}" for study, reason in record.failures.items()]
@@ -65,26 +54,19 @@ class EvaluationResults:
         )
 
         lines: list[list[Cell]] = [
-            [(title, ""), *(_estimate(own.get(measure)) for own in record.summary.values())]
+            [title, *(_estimate(estimates.get(measure)) for estimates in record.summary.values())]
             for measure, title in MEASURE_TITLES.items()
         ]
-        _fill(self._summary, [f"In the {record.region} at {record.spacing} mm", *record.rows], lines)
-        rows_height = self._summary.verticalHeader().length() + self._summary.horizontalHeader().sizeHint.height()
-        self._summary.setFixedHeight(rows_height + self._summary.horizontalScrollBar().sizeHint.height() + 4)
+        tables.fill(self._summary, lines, [f"In the {record.region} at {record.spacing} mm", *record.rows])
+        tables.fit_height(self._summary, len(lines), scrolls_sideways=True)
 
-        lines = [
-            [(study.id, ""), (study.label, "")]
-            + [
-                (f"{study.ap[row]:.3f}" if row in study.ap else "", _score_tip(study.scores.get(row)))
-                for row in record.rows
-            ]
-            for study in record.studies
-        ]
+        lines = [[study.id, study.label, *(_study_cell(study, row) for row in record.rows)] for study in record.studies]
         self._studies.setSortingEnabled(False)  # or rows would move while they are filled
-        _fill(self._studies, ["Study", "Label", *(f"AP {row}" for row in record.rows)], lines)
+        tables.fill(self._studies, lines, ["Study", "Label", *(f"AP {row}" for row in record.rows)])
+        tables.fit_height(self._studies, scrolls_sideways=True)
         self._studies.horizontalHeader().setSortIndicator(-1, qt.Qt.AscendingOrder)
         self._studies.setSortingEnabled(True)
-        self._status.say("Double-click a study to see it, under a method's column for that map.")
+        self._status.inform("Double-click a study to see it, under a method's column for that map.")
 
         plots = {file: title for title, file in record.figures.items()}
         controls.fill(self._plots, plots, next(iter(plots), None))
@@ -103,7 +85,7 @@ class EvaluationResults:
             return
         study, methods = self._studies.item(line, 0).text(), [None, None, *self._evaluation.record.rows]
         evaluation = self._evaluation
-        self._status.say(f"Loading {study}…")
+        self._status.inform(f"Loading {study}…")
         self._studies.setEnabled(False)  # events go on while the worker converts DICOM
         try:
             result = evaluation.show(study, methods[column])
@@ -113,7 +95,7 @@ class EvaluationResults:
         finally:
             self._studies.setEnabled(True)
         outline = ", and its lesion outlined in green" if result.lesion else ""
-        self._status.say(f"The views show {study} under {evaluation.record.rows[result.method]}{outline}.")
+        self._status.inform(f"The views show {study} under {evaluation.record.rows[result.method]}{outline}.")
 
     def _open_report(self) -> None:
         if self._evaluation:
@@ -140,26 +122,6 @@ def _estimate(estimate: Estimate | None) -> Cell:
     )
 
 
-def _score_tip(score: float | None) -> str:
-    return "" if score is None else f"Study score {score:.4g}"
-
-
-def _table(name: str) -> qt.QTableWidget:
-    table = controls.named(qt.QTableWidget(), name)
-    table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
-    table.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
-    table.verticalHeader().hide()
-    return table
-
-
-def _fill(table: qt.QTableWidget, header: Sequence[str], lines: Sequence[Sequence[Cell]]) -> None:
-    table.setRowCount(len(lines))
-    table.setColumnCount(len(header))
-    table.setHorizontalHeaderLabels(list(header))
-    for row, line in enumerate(lines):
-        for column, (content, tip) in enumerate(line):
-            item = qt.QTableWidgetItem(content)
-            controls.set_tip(item, tip)
-            table.setItem(row, column, item)
-    table.resizeColumnsToContents()
-    table.resizeRowsToContents()
+def _study_cell(study: EvaluatedStudy, row: str) -> Cell:
+    score = study.scores.get(row)
+    return f"{study.ap[row]:.3f}" if row in study.ap else "", "" if score is None else f"Study score {score:.4g}"

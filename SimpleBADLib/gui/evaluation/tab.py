@@ -26,28 +26,26 @@ class EvaluationTab:
         self._logic = logic
         self._cohort = CohortChoice("testCohort", _USES, lambda: None)
         self._model = ModelChoice("evaluationModel", lambda: None)
-        self._folder = _line("evaluationFolder", "A new folder, or that of a cancelled run")
-        self._labels = _line("evaluationLabels", "All, or for example 1, 4 or oedema")
-        self._label_file = _line("evaluationLabelFile", "ITK-SNAP's label descriptions, if any")
-        self._maps = _line("evaluationMaps", "NAME=FOLDER; NAME=FOLDER")
+        self._folder = controls.line_edit("evaluationFolder", "A new folder, or that of a cancelled run")
+        self._labels = controls.line_edit("evaluationLabels", "All, or for example 1, 4 or oedema")
+        self._label_file = controls.line_edit("evaluationLabelFile", "ITK-SNAP's label descriptions, if any")
+        self._maps = controls.line_edit("evaluationMaps", "NAME=FOLDER; NAME=FOLDER")
         self._run = JobButton("Evaluate", "evaluate", self._start, self._finished)
         self._results = EvaluationResults()
 
-        more, options = controls.section("Labels and your own maps", "evaluationOptions", collapsed=True)
-        options.addRow("Lesion labels", self._labels)
-        options.addRow("Label names", self._label_file)
-        options.addRow("Your maps", self._maps)
-        choose = controls.button("Choose…", "evaluationChooseFolder", self._browse)
-        finished = controls.button("Open a finished evaluation…", "evaluationOpen", self._open_finished)
-        self.widget = qt.QWidget()
-        layout = controls.form(self.widget)
-        layout.addRow(controls.Note("evaluationIntroduction", _INTRODUCTION).widget)
-        layout.addRow(self._cohort.widget)
-        layout.addRow("Model", self._model.widget)
-        layout.addRow(self._model.summary.widget)
-        layout.addRow("Save in", controls.row(self._folder, choose))
-        for part in (more, self._run.widget, finished, self._results.widget):
-            layout.addRow(part)
+        options = (("Lesion labels", self._labels), ("Label names", self._label_file), ("Your maps", self._maps))
+        self.widget = controls.form(
+            controls.Note("evaluationIntroduction", _INTRODUCTION).widget,
+            self._cohort.widget,
+            ("Model", self._model.widget),
+            self._model.summary.widget,
+            ("Save in", controls.row(self._folder, controls.button("Choose…", "evaluationChooseFolder", self._browse))),
+            controls.section("Labels and your own maps", "evaluationOptions", *options, collapsed=True),
+            self._run.widget,
+            controls.button("Open a finished evaluation…", "evaluationOpen", self._open_finished),
+            self._results.widget,
+            margins=True,
+        )
 
     def cleanup(self) -> None:
         self._cohort.cleanup()
@@ -81,7 +79,7 @@ class EvaluationTab:
         maps = [entry.partition("=")[::2] for entry in self._maps.text.split(";") if entry.strip()]
         if not all(name.strip() and path.strip() for name, path in maps):
             raise InputError("Write your maps as NAME=FOLDER, with a semicolon between several.")
-        if not packages_ready("torch"):
+        if not packages_ready():
             return None
         self._results.show(None)
         return self._logic.evaluate(
@@ -99,10 +97,4 @@ class EvaluationTab:
         record = evaluation.record
         self._results.show(evaluation)
         self._run.show_notices(except_in="\n".join(record.notes))
-        self._run.status.say(f"Evaluated {len(record.studies)} studies, {len(record.failures) or 'none'} left out.")
-
-
-def _line(name: str, placeholder: str) -> qt.QLineEdit:
-    line = controls.named(qt.QLineEdit(), name)
-    line.setPlaceholderText(placeholder)
-    return line
+        self._run.status.inform(f"Evaluated {len(record.studies)} studies, {len(record.failures) or 'none'} left out.")

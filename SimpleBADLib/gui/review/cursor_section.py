@@ -10,7 +10,7 @@ from ...core.finding_text import signed
 from ..normal_ranges import Reading, readings_at
 from ..scene import views
 from ..scene.result import Result
-from ..widgets import controls
+from ..widgets import controls, tables
 
 _UNKNOWN = Reading(math.nan, math.nan, math.nan)
 
@@ -18,12 +18,11 @@ _UNKNOWN = Reading(math.nan, math.nan, math.nan)
 class CursorSection:
     def __init__(self) -> None:
         self._result: Result | None = None
-        self.widget, layout = controls.section("Under the cursor", "cursor")
-        self._table = controls.table("cursorValues", ["Sequence", "Patient", "Normal range", "Deviation"])
+        self._table = tables.table("cursorValues", ["Sequence", "Patient", "Normal range", "Deviation"])
         self._table.setSelectionMode(qt.QAbstractItemView.NoSelection)
         self._table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
         controls.set_tip(self._table, "The voxel's value, and the expected value ± 2 SD, in the scan's own units.")
-        layout.addRow(self._table)
+        self.widget = controls.section("Under the cursor", "cursor", self._table)
         self._crosshair = views.crosshair()
         self._observer = self._crosshair.AddObserver(self._crosshair.CursorPositionModifiedEvent, self._moved)
 
@@ -35,14 +34,14 @@ class CursorSection:
         if result != self._result:
             self._result = result
             self.show_at(None)
-            controls.fit_height(self._table, self._table.rowCount)
+            tables.fit_height(self._table, self._table.rowCount)
 
     def show_at(self, point: np.ndarray | None) -> None:
         if not self._result:
             return
         readings = {} if point is None else readings_at(self._result, point)
         rows = {name: readings.get(name, _UNKNOWN) for name in self._result.record.sequences}
-        controls.fill_table(self._table, [[name, *_cells(reading)] for name, reading in rows.items()])
+        tables.fill(self._table, [[name, *_cells(reading)] for name, reading in rows.items()])
 
     def _moved(self, *_: object) -> None:
         if not (self._result and self._table.visible and slicer.mrmlScene.IsNodePresent(self._result.node)):

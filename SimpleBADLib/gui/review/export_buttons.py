@@ -23,11 +23,8 @@ class ExportButtons:
         controls.set_tip(self._export.button, "The accepted findings for ITK-SNAP, Slicer and DICOM, with the report")
         self._identify = controls.named(qt.QCheckBox("Name the study in the report"), "identify")
         self._dicom = controls.named(qt.QCheckBox("DICOM SEG"), "dicomSeg", "For volumes from Slicer's DICOM database")
-        self.widget = qt.QWidget()
-        layout = controls.form(self.widget)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addRow(controls.row(self._report.widget, self._export.widget))
-        layout.addRow(controls.row(self._identify, self._dicom))
+        buttons = controls.row(self._report.widget, self._export.widget)
+        self.widget = controls.form(buttons, controls.row(self._identify, self._dicom))
 
     def set_result(self, result: Result | None) -> None:
         self._result = result
@@ -44,17 +41,17 @@ class ExportButtons:
 
     def _start_report(self) -> Job | None:
         file = qt.QFileDialog.getSaveFileName(self.widget, "Save the report", "report.html", "Web page (*.html)")
-        if not (file and self._result and packages_ready("torch")):
+        if not (file and self._result and packages_ready()):
             return None
         return self._logic.saveReport(self._result, file, identify=self._identify.checked)
 
     def _reported(self, job: Job[Path]) -> None:
-        self._report.status.say(f"Wrote {job.wait()}")
+        self._report.status.inform(f"Wrote {job.wait()}")
         qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(job.wait())))
 
     def _start_export(self) -> Job | None:
         parent = qt.QFileDialog.getExistingDirectory(self.widget, "Export into a new folder in")
-        if not (parent and self._result and packages_ready("torch")):
+        if not (parent and self._result and packages_ready()):
             return None
         folders = (Path(parent, f"SimpleBAD-export-{number}") for number in itertools.count(1))
         folder = next(folder for folder in folders if not folder.exists())
@@ -62,4 +59,4 @@ class ExportButtons:
 
     def _exported(self, job: Job[Path]) -> None:
         named = " Its DICOM SEG names the patient." if (job.wait() / DICOM_SEGMENTATION_FILE).exists() else ""
-        self._export.status.say(f"Wrote {job.wait()}.{named}")
+        self._export.status.inform(f"Wrote {job.wait()}.{named}")

@@ -13,7 +13,7 @@ from ..logic import Logic
 from ..scene import views
 from ..scene.findings import Findings
 from ..scene.result import Result
-from ..widgets import controls
+from ..widgets import controls, tables
 from .export_buttons import ExportButtons
 
 _MARKS = {ACCEPTED: "✔ accepted", REJECTED: "✘ rejected", UNREVIEWED: ""}
@@ -26,8 +26,7 @@ class FindingsSection:
     def __init__(self, logic: Logic, pointed_out: Callable[[np.ndarray], object]) -> None:
         self._findings: Findings | None = None
         self._pointed_out = pointed_out
-        self.widget, layout = controls.section("Findings", "findings")
-        self._table = controls.table("findingsTable", ["No.", "Finding", "Review"])
+        self._table = tables.table("findingsTable", ["No.", "Finding", "Review"])
         self._table.horizontalHeader().setSectionResizeMode(1, qt.QHeaderView.Stretch)
         self._table.setColumnWidth(0, 34)
         self._table.setColumnWidth(2, 86)
@@ -47,8 +46,8 @@ class FindingsSection:
         )
         self._shortcuts = [controls.shortcut(self._steps, key, act) for key, (_, act) in actions.items()]
         edit = controls.button("Edit accepted findings", "editFindings", self._edit, "Opens them in the Segment Editor")
-        for part in (self._table, self._summary.widget, self._steps, edit, self._problem.widget, self._exports.widget):
-            layout.addRow(part)
+        parts = (self._table, self._summary.widget, self._steps, edit, self._problem.widget, self._exports.widget)
+        self.widget = controls.section("Findings", "findings", *parts)
 
     def cleanup(self) -> None:
         self._exports.cancel()
@@ -59,7 +58,7 @@ class FindingsSection:
         if findings != self._findings:
             self._findings = findings
             self._exports.set_result(result)
-            self._problem.say("")
+            self._problem.inform("")
             with controls.silent(self._table):
                 self._table.setRowCount(0)
             if findings:
@@ -67,15 +66,16 @@ class FindingsSection:
 
     def _fill(self, findings: Findings) -> None:
         review = findings.review
-        rows = [[str(each.number), _described(each), _MARKS[review.verdict(each.number)]] for each in findings.all]
-        controls.fill_table(self._table, rows)
-        for row, finding in enumerate(findings.all):
-            self._table.item(row, 1).setToolTip(controls.as_tip(_in_detail(finding)))
-        controls.fit_height(self._table, _ROWS_SHOWN, lines=2)
+        rows: list[list[tables.Cell]] = [
+            [str(finding.number), (_described(finding), _in_detail(finding)), _MARKS[review.verdict(finding.number)]]
+            for finding in findings.all
+        ]
+        tables.fill(self._table, rows)
+        tables.fit_height(self._table, _ROWS_SHOWN, lines=2)
         self._table.setVisible(bool(rows))
         self._steps.setVisible(bool(rows))
         count = f"{len(review.accepted) + len(review.rejected)} of {len(rows)} reviewed."
-        self._summary.say(f"{count if rows else finding_text.NO_FINDINGS} {finding_text.SCOPE}")
+        self._summary.inform(f"{count if rows else finding_text.NO_FINDINGS} {finding_text.SCOPE}")
 
     def _chosen(self) -> Finding | None:
         row = self._table.currentRow()
@@ -105,7 +105,7 @@ class FindingsSection:
             self._step(1)
 
     def _edit(self) -> None:
-        self._problem.say("")
+        self._problem.inform("")
         try:
             if self._findings:
                 self._findings.open_editor()

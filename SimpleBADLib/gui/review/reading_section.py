@@ -19,7 +19,6 @@ _LOWEST_SHARE = 0.25  # of the model's threshold
 class ReadingSection:
     def __init__(self) -> None:
         self.result: Result | None = None
-        self.widget, layout = controls.section("Reading", "reading")
         self._warnings = controls.Note("resultWarnings")
         self._title = controls.Note("resultTitle")
         self._shifts = controls.Note("shifts")
@@ -41,19 +40,11 @@ class ReadingSection:
         self._compare = controls.button("Compare side by side", "compare", self._toggle_comparison)
         strongest = controls.button("Go to strongest deviation", "strongest", self._jump)
 
-        self.notes = qt.QWidget()  # for above all results
-        notes = controls.form(self.notes)
-        notes.setContentsMargins(0, 0, 0, 0)
-        for note in (self._title, self._shifts, self._fit, self._warnings):
-            notes.addRow(note.widget)
-        layout.addRow("Method", self._method)
-        layout.addRow("Over", self._scan)
-        layout.addRow("Threshold", controls.row(self._threshold, self._threshold_value, reset))
-        layout.addRow(self._lowered.widget)
-        layout.addRow("Opacity", self._opacity)
-        layout.addRow(self._visible)
-        layout.addRow(self._shaded)
-        layout.addRow(controls.row(strongest, self._compare))
+        self.notes = controls.form(*(note.widget for note in (self._title, self._shifts, self._fit, self._warnings)))
+        threshold = controls.row(self._threshold, self._threshold_value, reset)
+        rows = [("Method", self._method), ("Over", self._scan), ("Threshold", threshold), self._lowered.widget]
+        rows += [("Opacity", self._opacity), self._visible, self._shaded, controls.row(strongest, self._compare)]
+        self.widget = controls.section("Reading", "reading", *rows)
 
     def toggle(self) -> None:
         if self.result:
@@ -70,7 +61,7 @@ class ReadingSection:
 
     def _refresh(self, result: Result) -> None:
         record, comparing = result.record, comparison.is_open()
-        self._title.say(f"Maps of {result.exam.title}, from {', '.join(record.sequences)}")
+        self._title.inform(f"Maps of {result.exam.title}, from {', '.join(record.sequences)}")
         self._shifts.warn("\n".join([shifted(record), *record.shifts]) if record.shifts else "")
         skipped = [f"No {method.upper()} map: {reason}" for method, reason in record.skipped.items()]
         self._warnings.warn("\n".join([*record.warnings, *skipped]))
@@ -89,7 +80,7 @@ class ReadingSection:
             self._opacity.setValue(round(_STEPS * result.opacity))
         self._threshold_value.setText(f"{threshold:.3g}" if threshold < 100 else f"{threshold:.0f}")
         lowered = threshold < 0.999 * record.scales[result.method].threshold
-        self._lowered.say("Below the model's threshold, normal tissue is coloured too." if lowered else "")
+        self._lowered.inform("Below the model's threshold, normal tissue is coloured too." if lowered else "")
         self._visible.setChecked(result.visible)
         self._shaded.setChecked(result.shaded)
         self._compare.setText("Back to my layout" if comparing else "Compare side by side")
@@ -135,7 +126,7 @@ class ReadingSection:
 
     def _jump(self) -> None:
         if self.result:
-            views.jump_to_strongest(self.result)
+            views.jump_to(self.result.strongest_point())
 
     def _toggle_comparison(self) -> None:
         if result := self.result:

@@ -17,7 +17,6 @@ class RegistrationSection:
     def __init__(self, chosen_scans: Callable[[], Mapping[str, Volume]]) -> None:
         self._chosen_scans = chosen_scans
         self._result: Result | None = None
-        self.widget, layout = controls.section("Registration", "registration", collapsed=True)
         self._outline = controls.check_box(
             "Outline the template's brain", "outline", self._show_outline, "It should follow the patient's brain."
         )
@@ -33,10 +32,9 @@ class RegistrationSection:
         self._start = controls.node_selector("start", "vtkMRMLTransformNode", "Automatic")
         place = controls.button("Place by hand", "placeByHand", self._place_by_hand)
         self._advice = controls.Note("startAdvice")
-        for part in (self._outline, self._corrected, self._quality.widget, self._picture):
-            layout.addRow(part)
-        layout.addRow("Start from", controls.row(self._start, place))
-        layout.addRow(self._advice.widget)
+        rows = [self._outline, self._corrected, self._quality.widget, self._picture]
+        rows += [("Start from", controls.row(self._start, place)), self._advice.widget]
+        self.widget = controls.section("Registration", "registration", *rows, collapsed=True)
 
     @property
     def start(self) -> Node | None:
@@ -46,7 +44,7 @@ class RegistrationSection:
         """A placement, like the picture of a failure, is of one study only."""
         self._start.setCurrentNode(None)
         template_outline.remove_start()
-        self._advice.say("")
+        self._advice.inform("")
         self._picture.hide()
 
     def show_failure(self, picture: str) -> None:
@@ -66,7 +64,7 @@ class RegistrationSection:
             f"{name}: covers {quality.coverage:.0%} of the brain" if quality.passed else f"{name}: {quality.problem}"
             for name, quality in (result.record.quality.items() if result else ())
         ]
-        self._quality.say("\n".join(lines))
+        self._quality.inform("\n".join(lines))
 
     def cleanup(self) -> None:
         self._start.setMRMLScene(None)
@@ -74,7 +72,7 @@ class RegistrationSection:
     def _show_outline(self, shown: bool) -> None:
         if self._result and self._result.outline:
             self._result.outline.GetDisplayNode().SetVisibility(shown)
-            views.withdraw_misplaced()
+            views.hide_misplaced()
 
     def _set_corrected(self, corrected: bool) -> None:
         if self._result:
@@ -92,4 +90,4 @@ class RegistrationSection:
             self._result.set_display(visible=False)
             views.paint(self._result)
         self._start.setCurrentNode(template_outline.create_start(reference))
-        self._advice.say("Drag the handles until the blue outline roughly follows the brain, then compute again.")
+        self._advice.inform("Drag the handles until the blue outline roughly follows the brain, then compute again.")

@@ -20,9 +20,8 @@ class ScanChoice:
         self._volume_ids: set[str] = set()
         self.study_box = controls.combo_box("study", self._picked)
         self.note = controls.Note("matchNote")
-        self.widget = qt.QWidget()
-        self._form = controls.form(self.widget)
-        self._form.setContentsMargins(0, 0, 0, 0)
+        self.widget = controls.form()
+        self._form = self.widget.layout()
 
     @property
     def chosen(self) -> dict[str, Volume]:
@@ -93,6 +92,8 @@ class ScanChoice:
             advice = f"{why}Check the choice." if certain else "Choose the volumes of one patient."
             self.note.warn(f"Several volumes look like {', '.join(repeated)}. {advice}")
         elif not self._exams:
-            self.note.say("Load a patient's MRI from DICOM or from files.")
+            self.note.inform("Load a patient's MRI from DICOM or from files.")
         else:
-            self.note.say("" if self.chosen or not found else "No sequence was recognised. Choose the volumes above.")
+            self.note.inform(
+                "" if self.chosen or not found else "No sequence was recognised. Choose the volumes above."
+            )

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import qt
-
 from ...core.errors import InputError
 from ...core.finding_text import NO_MODEL
 from ...core.progress import Event, Failure
@@ -45,22 +43,20 @@ class ReviewTab:
         self._reading = ReadingSection()
         self._cursor = CursorSection()
         self._findings = FindingsSection(logic, self._cursor.show_at)
-        self._volumes, volumes = controls.section("Volumes", "volumes")
-        volumes.addRow(self._scans.widget)
+        self._volumes = controls.section("Volumes", "volumes", self._scans.widget)
         self._registration = RegistrationSection(lambda: self._scans.chosen)
 
-        self.widget = qt.QWidget()
-        layout = controls.form(self.widget)
-        layout.addRow(self._demo.widget)
-        layout.addRow("Model", self._model.widget)
-        layout.addRow(self._model.summary.widget)
-        layout.addRow("Study", self._scans.study_box)
-        layout.addRow(self._volumes)
-        for part in (self._scans.note, self._compute, self._other_model):
-            layout.addRow(part.widget)
-        layout.addRow(self._reading.notes)
-        for section in (self._findings, self._cursor, self._reading, self._registration):
-            layout.addRow(section.widget)
+        self.widget = controls.form(
+            self._demo.widget,
+            ("Model", self._model.widget),
+            self._model.summary.widget,
+            ("Study", self._scans.study_box),
+            self._volumes,
+            *(part.widget for part in (self._scans.note, self._compute, self._other_model)),
+            self._reading.notes,
+            *(section.widget for section in (self._findings, self._cursor, self._reading, self._registration)),
+            margins=True,
+        )
 
         self._shortcut = controls.shortcut(self.widget, TOGGLE_KEY, self._reading.toggle)
         self._model.choose_latest()
@@ -117,7 +113,7 @@ class ReviewTab:
         self.refresh()
 
     def _start_demo(self) -> Job | None:
-        if not packages_ready("torch"):
+        if not packages_ready():
             return None
         if demo := self._logic.cachedDemo():
             self._open_demo(demo)
@@ -137,7 +133,7 @@ class ReviewTab:
         if self._model.problem:
             raise InputError("Choose another model, or No model.")
         scans = self._scans.chosen
-        doubt = exams.doubt_about(scans.values())
+        doubt = exams.mixed_studies_warning(scans.values())
         if doubt and not controls.confirm(f"{doubt}\n\nAre they of one patient, and shall they be read together?"):
             return None
         review = self._result and Findings(self._result).review

@@ -85,7 +85,7 @@ def paint(result: Result, under_maps: Volume) -> None:
         if composite := _singleton(_map_view(index), "SliceComposite"):
             composite.SetBackgroundVolumeID(under_maps.GetID())
             views.paint_view(composite, result, method)
-    views.withdraw_misplaced()
+    views.hide_misplaced()
 
 
 def scan_under_maps() -> Volume | None:

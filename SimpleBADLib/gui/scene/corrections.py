@@ -29,11 +29,11 @@ def create(volume: Volume, shift: np.ndarray, name: str) -> Node:
         # No matrix beneath a warp can move its result, so the correction holds a copy of the warp.
         warp = vtk.vtkGeneralTransform()
         slicer.vtkMRMLTransformNode.DeepCopyTransform(warp, geometry.between(parent, None))
-        correction = nodes.adopt(slicer.vtkMRMLTransformNode(), ROLE, name)
+        correction = nodes.add(slicer.vtkMRMLTransformNode(), ROLE, name)
         correction.SetAndObserveTransformToParent(warp)
         correction.ApplyTransformMatrix(geometry.vtk_matrix(shift))
     else:
-        correction = nodes.adopt(slicer.vtkMRMLLinearTransformNode(), ROLE, name)
+        correction = nodes.add(slicer.vtkMRMLLinearTransformNode(), ROLE, name)
         correction.SetMatrixTransformToParent(geometry.vtk_matrix(np.linalg.inv(to_world) @ shift @ to_world))
         correction.SetAndObserveTransformNodeID(nodes.id_of(parent))
     correction.SetNodeReferenceID(_USERS_TRANSFORM, nodes.id_of(parent))

@@ -11,7 +11,9 @@ import slicer
 
 from ...core.errors import InputError
 
-_STUDY_DATE = "StudyDate"
+
+def iso_date(dicom_date: str) -> str:
+    return re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", dicom_date)
 
 
 def studies() -> dict[str, str]:
@@ -22,7 +24,7 @@ def studies() -> dict[str, str]:
     found = {}
     for patient in database.patients():
         for study in database.studiesForPatient(patient):
-            date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", database.fieldForStudy(_STUDY_DATE, study))
+            date = iso_date(database.fieldForStudy("StudyDate", study))
             parts = (database.nameForPatient(patient), date, database.descriptionForStudy(study))
             found[study] = ", ".join(filter(None, parts))
     return dict(sorted(found.items(), key=lambda entry: entry[1]))

@@ -14,6 +14,7 @@ from ...core.errors import InputError
 from ...core.sequence_kinds import SEQUENCE_KINDS
 from ...core.series_choice import Verdict, choose
 from . import nodes, volume_series
+from .dicom_database import iso_date
 from .nodes import Volume
 
 _SOURCE = "SimpleBAD.Source"
@@ -38,8 +39,7 @@ def exam_of(volume: Volume) -> Exam:
     if not study:
         return _exam_of_file(_source_of(volume))
     patient = tree.GetItemAncestorAtLevel(study, names.GetDICOMLevelPatient())
-    date = tree.GetItemAttribute(study, names.GetDICOMStudyDateAttributeName())
-    date = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", date)
+    date = iso_date(tree.GetItemAttribute(study, names.GetDICOMStudyDateAttributeName()))
     description = tree.GetItemAttribute(study, names.GetDICOMStudyDescriptionAttributeName()) or tree.GetItemName(study)
     title = ", ".join(filter(None, (patient and tree.GetItemName(patient), date, description)))
     return Exam(f"study {study}", title, f"patient {patient}" if patient else "", date, study)
@@ -143,7 +143,7 @@ def is_one_study(exam: Exam, volumes: Sequence[Volume]) -> bool:
     return bool(exam.item or (exam.key and not repeats))
 
 
-def doubt_about(volumes: Iterable[Volume]) -> str | None:
+def mixed_studies_warning(volumes: Iterable[Volume]) -> str | None:
     """Refuses volumes of two patients, and says why volumes may not be of one study."""
     exams = list(dict.fromkeys(map(exam_of, volumes)))
     titles = "\n".join(exam.title for exam in exams)

@@ -67,7 +67,7 @@ class Findings:
                 segments.add(segmentation, _id(finding.number), name, colour, labels, finding.number)
         self._set_numbers(_SENT, sorted({*self._numbers(_SENT), *accepted}))
         segmentation.GetDisplayNode().SetVisibility(True)
-        views.withdraw_misplaced()
+        views.hide_misplaced()
         return segmentation
 
     def open_editor(self) -> None:
@@ -104,15 +104,10 @@ class Findings:
         return self.labels
 
     def _new_segmentation(self, labels: Volume) -> Node:
-        segmentation = nodes.adopt(slicer.vtkMRMLSegmentationNode(), "segmentation", f"{labels.GetName()}, accepted")
-        segmentation.CreateDefaultDisplayNodes()
+        segmentation = segments.create(self.result, "segmentation", f"{labels.GetName()}, accepted")
         segmentation.GetDisplayNode().SetOpacity2DFill(0.15)
-        segmentation.SetAndObserveTransformNodeID(labels.GetTransformNodeID())
         # On a grid of thick slices the editor would lose small findings.
         segmentation.SetReferenceImageGeometryParameterFromVolumeNode(labels)
-        tree = nodes.hierarchy()
-        nodes.file_under(tree.GetItemParent(tree.GetItemByDataNode(labels)), segmentation)
-        self.result.refer("segmentation", segmentation)
         self._set_numbers(_SENT, [])
         return segmentation
 

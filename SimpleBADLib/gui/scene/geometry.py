@@ -17,7 +17,7 @@ def swap_ras_lps(matrix: np.ndarray | list[list[float]]) -> np.ndarray:
     return _FLIP @ np.asarray(matrix) @ _FLIP
 
 
-def moved(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+def transform_points(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
@@ -55,17 +55,20 @@ def between(source: Node | None, target: Node | None) -> vtk.vtkGeneralTransform
 
 def landmarks(volume: Volume, transform: Node | None) -> np.ndarray:
     """The world positions [27, 3] of points spread through a volume, if it lay under `transform`."""
-    to_world = between(transform, None)
-    return np.array([to_world.TransformPoint(point) for point in moved(ijk_to_local(volume), landmark_indices(volume))])
+    return _to_world(transform, transform_points(ijk_to_local(volume), landmark_indices(volume)))
 
 
 def landmark_indices(volume: Volume) -> np.ndarray:
     return _SPREAD * (np.array(volume.GetImageData().GetDimensions()) - 1)
 
 
-def world_position(volume: Volume, index: np.ndarray) -> np.ndarray:
-    """The world position of an (i, j, k), under any transform."""
-    return np.array(between(volume.GetParentTransformNode(), None).TransformPoint(moved(ijk_to_local(volume), index)))
+def world_positions(volume: Volume, indices: np.ndarray) -> np.ndarray:
+    """Of one (i, j, k) or of several, under any transform."""
+    return _to_world(volume.GetParentTransformNode(), transform_points(ijk_to_local(volume), indices))
+
+
+def _to_world(transform: Node | None, points: np.ndarray) -> np.ndarray:
+    return np.apply_along_axis(between(transform, None).TransformPoint, -1, points)
 
 
 def farthest(points: np.ndarray, others: np.ndarray) -> float:

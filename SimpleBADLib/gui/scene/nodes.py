@@ -17,7 +17,7 @@ def role_of(node: Node | None) -> str | None:
     return node.GetAttribute(_ROLE) if node else None
 
 
-def adopt(node: Node, role: str, name: str) -> Node:
+def add(node: Node, role: str, name: str) -> Node:
     """Adds a finished node to the scene as one of SimpleBAD's."""
     node.SetAttribute(_ROLE, role)
     node.SetName(name)
@@ -47,7 +47,7 @@ def hierarchy() -> Node:
     return slicer.mrmlScene.GetSubjectHierarchyNode()
 
 
-def file_under(folder: int, node: Node) -> None:
+def put_in_folder(folder: int, node: Node) -> None:
     hierarchy().CreateItem(folder, node)  # or moves the item that it has
 
 

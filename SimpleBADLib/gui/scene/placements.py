@@ -18,16 +18,18 @@ class Placements:
 
     node: Node
 
-    def note(self, layer: Volume, scans: Mapping[str, Volume], template_to_world: np.ndarray) -> None:
+    def record(self, layer: Volume, scans: Mapping[str, Volume], template_to_world: np.ndarray) -> None:
         """`layer` is one of the maps."""
         to_world = geometry.ijk_to_world(layer)
         assert to_world is not None, "new maps are never under a warp"
         to_map = np.linalg.inv(to_world)
-        self._keep("template", to_map @ template_to_world)
+        self._store("template", to_map @ template_to_world)
         for sequence, scan in scans.items():
             for corrected in (True, False):
                 transform = scan.GetParentTransformNode() if corrected else corrections.users_transform(scan)
-                self._keep(_name(sequence, corrected), geometry.moved(to_map, geometry.landmarks(scan, transform)))
+                self._store(
+                    _name(sequence, corrected), geometry.transform_points(to_map, geometry.landmarks(scan, transform))
+                )
 
     @property
     def template_to_maps(self) -> np.ndarray:
@@ -38,18 +40,16 @@ class Placements:
         """From the maps' indices to a scan's as they were registered, wherever either has been moved since."""
         in_maps, indices, matrix = self._array(_name(sequence, True), 3), geometry.landmark_indices(scan), np.eye(4)
         matrix[:3] = np.linalg.lstsq(np.c_[in_maps, np.ones(len(in_maps))], indices, rcond=None)[0].T
-        if geometry.farthest(geometry.moved(matrix, in_maps), indices) > _STRAIGHT_VOXELS:
+        if geometry.farthest(geometry.transform_points(matrix, in_maps), indices) > _STRAIGHT_VOXELS:
             raise InputError(f"{scan.GetName()} was examined under a warp. Harden it, and compute the maps again.")
         return matrix
 
     def offset(self, sequence: str, scan: Volume, layer: Volume, corrected: bool) -> float:
         """How many millimetres a scan now lies from where it lay under `layer`, with its correction or without."""
-        local = geometry.moved(geometry.ijk_to_local(layer), self._array(_name(sequence, corrected), 3))
-        to_world = geometry.between(layer.GetParentTransformNode(), None)
-        expected = np.array([to_world.TransformPoint(point) for point in local])
+        expected = geometry.world_positions(layer, self._array(_name(sequence, corrected), 3))
         return geometry.farthest(expected, geometry.landmarks(scan, scan.GetParentTransformNode()))
 
-    def _keep(self, name: str, values: np.ndarray) -> None:
+    def _store(self, name: str, values: np.ndarray) -> None:
         self.node.SetParameter(name, " ".join(f"{value:.7f}" for value in values.ravel()))
 
     def _array(self, name: str, columns: int) -> np.ndarray:

@@ -147,8 +147,8 @@ class Result:
 
     def from_template(self, point: list[float]) -> np.ndarray:
         """The world position of a point in the template's RAS."""
-        index = geometry.moved(self.placements.template_to_maps, np.array(point))
-        return geometry.world_position(self.maps[self.method], index)
+        index = geometry.transform_points(self.placements.template_to_maps, np.array(point))
+        return geometry.world_positions(self.maps[self.method], index)
 
     def fit(self, volume: Volume | None, layer: Volume | None = None) -> Fit:
         """How `layer`, by default the chosen map, lies on `volume`."""
@@ -180,7 +180,7 @@ class Result:
             sums = np.add.reduceat(sums, range(0, sums.shape[axis], step), axis)
         block = np.array(np.unravel_index(sums.argmax(), sums.shape))
         index = (block + 0.5) * step - 0.5 if sums.any() else np.array(scores.shape) / 2
-        return geometry.world_position(volume, index[::-1])
+        return geometry.world_positions(volume, index[::-1])
 
     def refer(self, kind: str, node: Node, name: str = "") -> None:
         self.node.SetNodeReferenceID(nodes.as_key(kind, name) if name else kind, node.GetID())

@@ -59,7 +59,7 @@ def load_result(folder: Path, scans: Mapping[str, Volume]) -> Result:
         if not earlier.scans or earlier.exam == exam or any(scan in used.values() for scan in earlier.scans.values()):
             earlier.remove()
 
-    new = Result(nodes.adopt(slicer.vtkMRMLScriptedModuleNode(), result.ROLE, "SimpleBAD result"))
+    new = Result(nodes.add(slicer.vtkMRMLScriptedModuleNode(), result.ROLE, "SimpleBAD result"))
     new.keep_document("record", record)
     if notes:
         new.keep_document("notes", notes)
@@ -67,7 +67,7 @@ def load_result(folder: Path, scans: Mapping[str, Volume]) -> Result:
     new.set_display(method=method, opacity=_OPACITY, visible=True, shaded=True)
     _add_nodes(new, used, maps, examined, labels, ranges, exam)
     new.set_corrected(True)
-    new.placements.note(maps[method], used, geometry.swap_ras_lps(record.transforms[record.reference]))
+    new.placements.record(maps[method], used, geometry.swap_ras_lps(record.transforms[record.reference]))
     return new
 
 
@@ -94,7 +94,7 @@ def _add_nodes(
 
     def keep(kind: str, node: Node, name: str = "") -> None:
         new.refer(kind, node, name)
-        nodes.file_under(folder, node)
+        nodes.put_in_folder(folder, node)
         if kind != "correction":
             node.SetAndObserveTransformNodeID(nodes.id_of(parent))
 
@@ -104,23 +104,23 @@ def _add_nodes(
     shade = _colour_table("SimpleBAD examined", [_SHADE, (0.0, 0.0, 0.0, 0.0)], ["not examined", "examined"])
     for kind, table in (("heat", heat), ("shade", shade)):
         new.refer(kind, table)
-        nodes.file_under(folder, table)
+        nodes.put_in_folder(folder, table)
     for method, volume in maps.items():
-        keep("map", nodes.adopt(volume, "map", f"{method.upper()} map, {study}"), method)
+        keep("map", nodes.add(volume, "map", f"{method.upper()} map, {study}"), method)
         _style_map(volume, record.scales[method], heat, f"{method.upper()}, {study}")
     for method, volume in examined.items():
         name = f"Examined by {method.upper()}" if method else "Examined region"
-        keep("examined", nodes.adopt(volume, "examined", f"{name}, {study}"), method)
+        keep("examined", nodes.add(volume, "examined", f"{name}, {study}"), method)
         volume.CreateDefaultDisplayNodes()
         volume.GetDisplayNode().SetAndObserveColorNodeID(shade.GetID())
 
     from_template = {sequence: geometry.swap_ras_lps(record.transforms[sequence]) for sequence in scans}
     to_reference = from_template[record.reference]
     if labels:
-        keep("findings", nodes.adopt(labels, "findings", f"Findings, {study}"))
+        keep("findings", nodes.add(labels, "findings", f"Findings, {study}"))
     if ranges:
         geometry.set_ijk_to_local(ranges, to_local @ to_reference @ geometry.ijk_to_local(ranges))
-        keep("ranges", nodes.adopt(ranges, "ranges", f"Normal ranges, {study}"))
+        keep("ranges", nodes.add(ranges, "ranges", f"Normal ranges, {study}"))
     outline = template_outline.create_outline(
         to_local @ to_reference, "outline", f"Template outline, {study}", _OUTLINE_COLOUR
     )
@@ -141,7 +141,7 @@ def _colour_table(name: str, colours: list[tuple[float, float, float, float]], l
     table.GetLookupTable().SetTableRange(0, len(colours) - 1)
     for index, colour in enumerate(colours):
         table.SetColor(index, labels[index] if labels else str(index), *colour)
-    return nodes.adopt(table, "colours", name)
+    return nodes.add(table, "colours", name)
 
 
 def _style_map(volume: Volume, scale: DisplayScale, colours: Node, title: str) -> None:

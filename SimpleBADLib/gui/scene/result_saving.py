@@ -41,7 +41,9 @@ def save_result(result: Result, folder: Path) -> None:
         file = folder / OUTLINES_FOLDER / f"{number}.nrrd"
         volume_files.write_voxels(mask.voxels.astype(np.uint8), to_reference @ mask.to_labels, file)
 
-    peaks = [geometry.moved(from_template[record.reference], np.array(each.peak_mni)) for each in findings.all]
+    peaks = [
+        geometry.transform_points(from_template[record.reference], np.array(each.peak_mni)) for each in findings.all
+    ]
     replace(
         record,
         id=result.exam.title,

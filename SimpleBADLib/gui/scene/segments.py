@@ -8,8 +8,9 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from ...core.errors import InputError
-from . import geometry
+from . import geometry, nodes
 from .nodes import Node, Volume
+from .result import Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +22,20 @@ class Mask:
         """Whether it is exactly these voxels (k, j, i) of the label volume."""
         if not np.allclose(self.to_labels[:3, :3], np.eye(3), atol=1e-3):
             return False
-        own = geometry.moved(self.to_labels, np.argwhere(self.voxels)[:, ::-1])[:, ::-1]
+        own = geometry.transform_points(self.to_labels, np.argwhere(self.voxels)[:, ::-1])[:, ::-1]
         theirs = np.argwhere(other)
         return own.shape == theirs.shape and np.allclose(own, theirs, atol=0.05)
+
+
+def create(result: Result, role: str, name: str) -> Node:
+    """An empty segmentation of a result, in the folder and under the transform of its maps."""
+    segmentation, layer, tree = nodes.add(slicer.vtkMRMLSegmentationNode(), role, name), result.layers[0], nodes.hierarchy()
+    segmentation.CreateDefaultDisplayNodes()
+    segmentation.GetDisplayNode().SetSliceIntersectionThickness(2)
+    segmentation.SetAndObserveTransformNodeID(layer.GetTransformNodeID())
+    nodes.put_in_folder(tree.GetItemParent(tree.GetItemByDataNode(layer)), segmentation)
+    result.refer(role, segmentation)
+    return segmentation
 
 
 def ids_in(segmentation: Node) -> list[str]:

@@ -38,7 +38,7 @@ def create_outline(from_template: np.ndarray, role: str, name: str, colour: tupl
     placed.Update()
     model = slicer.vtkMRMLModelNode()
     model.SetAndObservePolyData(placed.GetOutput())
-    nodes.adopt(model, role, name).CreateDefaultDisplayNodes()
+    nodes.add(model, role, name).CreateDefaultDisplayNodes()
     display = model.GetDisplayNode()
     display.SetColor(*colour)
     display.SetVisibility3D(False)
@@ -51,10 +51,10 @@ def create_start(scan: Volume) -> Node:
     """A transform with handles that carries the outline, at first in the middle of `scan`."""
     remove_start()
     surface, to_template = _brain_surface()
-    centre = geometry.moved(to_template, np.array(surface.GetCenter()))
+    centre = geometry.transform_points(to_template, np.array(surface.GetCenter()))
     placement = np.eye(4)
     placement[:3, 3] = geometry.landmarks(scan, scan.GetParentTransformNode()).mean(axis=0) - centre
-    start = nodes.adopt(slicer.vtkMRMLLinearTransformNode(), START_ROLE, "Template placed by hand")
+    start = nodes.add(slicer.vtkMRMLLinearTransformNode(), START_ROLE, "Template placed by hand")
     start.SetMatrixTransformToParent(geometry.vtk_matrix(placement))
     start.SetCenterOfTransformation(*centre)
     start.CreateDefaultDisplayNodes()

@@ -55,7 +55,7 @@ def show_scan(scan: Volume, fit: bool = False) -> None:
         composite.SetBackgroundVolumeID(scan.GetID())
         if fit and (logic := slice_logic(composite)):
             logic.FitSliceToBackground()
-    withdraw_misplaced()
+    hide_misplaced()
 
 
 def preferred_scan(scans: dict[str, Volume]) -> Volume:
@@ -69,11 +69,7 @@ def show(result: Result) -> None:
     paint(result)
     if result.segmentation:
         result.segmentation.SetDisplayVisibility(True)
-        withdraw_misplaced()
-    jump_to_strongest(result)
-
-
-def jump_to_strongest(result: Result) -> None:
+        hide_misplaced()
     jump_to(result.strongest_point())
 
 
@@ -108,7 +104,7 @@ def paint_view(composite: Node, result: Result, method: str) -> None:
         composite.SetLabelOpacity(1.0)
 
 
-def withdraw_misplaced() -> None:
+def hide_misplaced() -> None:
     """Removes every map, shade and outline from each view that shows another study, or a scan that has moved."""
     current = results()
     owners = {layer: result for result in current for layer in result.layers}

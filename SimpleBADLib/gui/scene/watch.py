@@ -71,7 +71,7 @@ class SceneWatch(slicer.util.VTKObservationMixin):
         if slicer.mrmlScene.IsBatchProcessing():
             return
         exams.loaded_exams()  # notes each volume's file before saving the scene can change it
-        views.withdraw_misplaced()
+        views.hide_misplaced()
         for current in result.results():
             current.restore_scales()
         comparison.close_if_empty()

@@ -33,9 +33,7 @@ class ModelTab:
             for method, title in options.METHOD_TITLES.items()
         }
         self._spacing = controls.combo_box("spacing", self._estimate, _SPACINGS)
-        self._folder = controls.named(qt.QLineEdit(), "modelFolder")
-        self._folder.setPlaceholderText("A new folder")
-        self._folder.connect("textChanged(QString)", lambda _: self._describe_folders())
+        self._folder = controls.line_edit("modelFolder", "A new folder", self._describe_folders)
         self._cost = controls.Note("estimate")
         self._folders = controls.Note("folders")
         self._train = JobButton("Train", "train", self._start, self._finished)
@@ -45,40 +43,36 @@ class ModelTab:
         self._report.setFixedHeight(110)
         self._report.hide()
 
-        self.widget = qt.QWidget()
-        layout = controls.form(self.widget)
-        layout.addRow(controls.Note("modelIntroduction", "A model learns from normal studies of your site.").widget)
-        layout.addRow(self._cohort.widget)
-        for index, (method, box) in enumerate(self._methods.items()):
+        for method, box in self._methods.items():
             box.setChecked(method in options.DEFAULT_METHODS)
-            layout.addRow("" if index else "Methods", box)
-        layout.addRow("Resolution", self._spacing)
-        layout.addRow("Save in", controls.row(self._folder, controls.button("Choose…", "chooseFolder", self._browse)))
-        layout.addRow(self._expert_section())
-        for part in (self._cost, self._folders, self._train, self._curve):
-            layout.addRow(part.widget)
-        layout.addRow(self._report)
+        self.widget = controls.form(
+            controls.Note("modelIntroduction", "A model learns from normal studies of your site.").widget,
+            self._cohort.widget,
+            ("Methods", controls.form(*self._methods.values())),
+            ("Resolution", self._spacing),
+            ("Save in", controls.row(self._folder, controls.button("Choose…", "chooseFolder", self._browse))),
+            self._expert_section(),
+            *(part.widget for part in (self._cost, self._folders, self._train, self._curve)),
+            self._report,
+            margins=True,
+        )
 
     def cleanup(self) -> None:
         self._cohort.cleanup()
         self._train.cancel()
 
     def _expert_section(self) -> qt.QWidget:
-        holder, layout = controls.section("Expert training settings", "trainingExpert", collapsed=True)
-        self._sequences = controls.named(qt.QLineEdit(), "sequences")
-        self._sequences.setPlaceholderText("Those that half the studies have, or such as T1, FLAIR")
-        self._sequences.connect("textChanged(QString)", lambda _: self._estimate())
+        placeholder = "Those that half the studies have, or such as T1, FLAIR"
+        self._sequences = controls.line_edit("sequences", placeholder, self._estimate)
         self._region = controls.combo_box("region", self._estimate, _REGIONS)
         self._engine = controls.combo_box("engine", self._estimate, {"torch": "Built in", "ants": "ANTs (slower)"})
         self._epochs = controls.named(qt.QSpinBox(), "epochs")
         self._epochs.setRange(1, 1000)
         self._epochs.setValue(options.DEFAULT_EPOCHS)
         self._epochs.connect("valueChanged(int)", lambda _: self._estimate())
-        layout.addRow("Sequences", self._sequences)
-        layout.addRow("Region", self._region)
-        layout.addRow("Registration", self._engine)
-        layout.addRow("Autoencoder epochs", self._epochs)
-        return holder
+        rows = [("Sequences", self._sequences), ("Region", self._region), ("Registration", self._engine)]
+        rows.append(("Autoencoder epochs", self._epochs))
+        return controls.section("Expert training settings", "trainingExpert", *rows, collapsed=True)
 
     def _chosen_methods(self) -> list[str]:
         return [method for method, box in self._methods.items() if box.checked]
@@ -86,14 +80,14 @@ class ModelTab:
     def _estimate(self) -> None:
         studies = len(self._cohort.rows)
         if not studies:
-            self._cost.say("")
+            self._cost.inform("")
         elif studies < options.MIN_TRAINING_STUDIES:
             self._cost.warn(f"Training needs at least {options.MIN_TRAINING_STUDIES} studies.")
         else:
             sequences = len(options.as_names(self._sequences.text) or self._cohort.sequences)
             spacing, engine = int(self._spacing.currentData), self._engine.currentData
             cost = training_cost(studies, sequences, spacing, self._chosen_methods(), self._epochs.value, engine)
-            self._cost.say(
+            self._cost.inform(
                 f"Expect roughly {describe_duration(cost.seconds)} on two CPU cores. Disk space: "
                 f"{_size(cost.model_bytes)} for the model, {_size(cost.private_bytes)} private, "
                 f"{_size(cost.cache_bytes)} of cache."
@@ -102,9 +96,9 @@ class ModelTab:
     def _describe_folders(self) -> None:
         folder = Path(self._folder.text.strip())
         if folder.name in ("", ".."):
-            self._folders.say("")
+            self._folders.inform("")
             return
-        self._folders.say(
+        self._folders.inform(
             f"Safe to give a colleague: the folder “{folder.name}”.\n"
             f"Holds patient data, so keep it here: “{private_folder(folder).name}” beside it, and the cache. "
             "Without the private folder, only the projection method is unavailable."
@@ -148,7 +142,7 @@ class ModelTab:
         self._report.setPlainText("\n".join(lines))
         self._report.setVisible(bool(lines))
         self._train.show_notices(except_in="\n".join(lines))
-        self._train.status.say(
+        self._train.status.inform(
             f"Trained on {len(log.used)} studies, {len(log.left_out) or 'none'} left out. "
             "The model is now chosen in the Review tab."
         )

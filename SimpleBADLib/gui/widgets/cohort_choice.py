@@ -15,7 +15,7 @@ from ..scene import dicom_database
 from ..worker import inspection, process
 from ..worker.inspection import Inspection, Row
 from ..worker.job import Job
-from . import controls
+from . import controls, tables
 from .database_choice import DatabaseChoice
 from .job_button import JobButton, packages_ready
 from .series_mapping import SeriesMapping
@@ -37,30 +37,20 @@ class CohortChoice:
         self._coming: Path | None = None
         self._scratch: Path | None = None
         self._numbers = itertools.count()
-        self._path = controls.named(qt.QLineEdit(), name)
-        self._path.setPlaceholderText(_PLACEHOLDER)
-        self._path.connect("textChanged(QString)", lambda _: self._typed())
+        self._path = controls.line_edit(name, _PLACEHOLDER, self._typed)
         self._reader = JobButton("Find studies", f"{name}Inspect", self._inspect, self._show)
         self._path.connect("returnPressed()", lambda: self._reader.run())
         self._database = DatabaseChoice(name, uses, self._chosen_from_database)
         self._mapping = SeriesMapping(name, self._corrected)
-        self._table = controls.named(qt.QTableWidget(), f"{name}Table")
-        self._table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
-        self._table.verticalHeader().hide()
+        self._table = tables.table(f"{name}Table")
         self._table.horizontalHeader().setStretchLastSection(True)
-        self._table.setWordWrap(False)
         tip = "With your corrections. Add labels and masks in a spreadsheet, then choose the table here."
         self._save = controls.button("Save as a cohort table…", f"{name}Save", self._save_table, tip)
-        self.widget = qt.QWidget()
-        layout = controls.form(self.widget)
-        layout.setContentsMargins(0, 0, 0, 0)
         table = controls.button("Table…", f"{name}BrowseTable", self._browse_table)
         folder = controls.button("Folder…", f"{name}BrowseFolder", self._browse_folder)
         database = controls.button("DICOM database", f"{name}BrowseDatabase", self._browse_database)
-        layout.addRow("Cohort", self._path)
-        layout.addRow("", controls.row(table, folder, database))
-        for part in (self._database.widget, self._reader.widget, self._table, self._mapping.widget, self._save):
-            layout.addRow(part)
+        parts = (self._database.widget, self._reader.widget, self._table, self._mapping.widget, self._save)
+        self.widget = controls.form(("Cohort", self._path), ("", controls.row(table, folder, database)), *parts)
         self._table.hide()
         self._save.hide()
 
@@ -121,8 +111,8 @@ class CohortChoice:
         self._reader.run()
 
     def _browse_table(self) -> None:
-        tables = "Tables (*.csv *.tsv *.txt *.xlsx *.xlsm)"
-        self._open(qt.QFileDialog.getOpenFileName(self.widget, "Open a cohort table", "", tables))
+        kinds = "Tables (*.csv *.tsv *.txt *.xlsx *.xlsm)"
+        self._open(qt.QFileDialog.getOpenFileName(self.widget, "Open a cohort table", "", kinds))
 
     def _browse_folder(self) -> None:
         self._open(qt.QFileDialog.getExistingDirectory(self.widget, "Open a folder of studies"))
@@ -146,7 +136,7 @@ class CohortChoice:
 
     def _inspect(self, table: Path | None = None) -> Job | None:
         source, corrections = self._source(), self._mapping.corrections
-        if not packages_ready("torch"):
+        if not packages_ready():
             return None
         self._coming = table or (self._new_table() if corrections else None)
         return inspection.inspect(source, self._coming, corrections)
@@ -167,23 +157,12 @@ class CohortChoice:
 
         lines = [[study_cell(study), *[("", "")] * len(columns), (text, text)] for study, text in problems.items()]
         lines += [[study_cell(row["id"]), *(image_cell(row, name) for name in columns), ("", "")] for row in self.rows]
-        self._fill(["Study", *columns, "Problem"], lines)
+        tables.fill(self._table, lines, ["Study", *columns, "Problem"])
+        tables.fit_height(self._table, scrolls_sideways=True)
+        self._table.show()
         self._mapping.show(found.series)
         self._save.show()
         self._reader.show_notices(except_in=SERIES_LIST_NOTICE)
         unusable = f", {len(problems)} unusable" if problems else ""
-        self._reader.status.say(f"{len(self.rows)} studies found{unusable}. Point at a cell to see its source.")
+        self._reader.status.inform(f"{len(self.rows)} studies found{unusable}. Point at a cell to see its source.")
         self._changed()
-
-    def _fill(self, titles: list[str], lines: list[list[tuple[str, str]]]) -> None:
-        """Each cell is its text and its tip."""
-        self._table.setColumnCount(len(titles))
-        self._table.setHorizontalHeaderLabels(titles)
-        controls.fill_table(self._table, [[text for text, _ in line] for line in lines])
-        for row, line in enumerate(lines):
-            for column, (_, tip) in enumerate(line):
-                controls.set_tip(self._table.item(row, column), tip)
-        self._table.resizeColumnsToContents()
-        controls.fit_height(self._table, 8)
-        self._table.setFixedHeight(self._table.maximumHeight + self._table.horizontalScrollBar().sizeHint.height())
-        self._table.show()

@@ -3,12 +3,15 @@
 import html
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 import ctk
 import qt
 import slicer
 
 from ..scene.nodes import VOLUME_CLASS, role_of
+
+FormRow: TypeAlias = "qt.QWidget | tuple[str, qt.QWidget]"  # a field, or a label and its field
 
 _WARNING_STYLE = "QLabel { color: black; background: #ffe9a8; border-radius: 3px; padding: 5px; }"
 
@@ -20,12 +23,8 @@ def named(widget: qt.QWidget, name: str, tip: str = "") -> qt.QWidget:
 
 
 def set_tip(widget: qt.QWidget, text: str) -> None:
-    widget.setToolTip(as_tip(text))
-
-
-def as_tip(text: str) -> str:
-    """Qt would take a path or a name with angle brackets for markup."""
-    return f"<p>{html.escape(text)}</p>" if text else ""
+    """Escaped, since Qt would take a path or a name with angle brackets for markup."""
+    widget.setToolTip(f"<p>{html.escape(text)}</p>" if text else "")
 
 
 class Note:
@@ -39,7 +38,7 @@ class Note:
         self.widget.setMinimumWidth(1)  # or one long path would widen the whole panel
         self._set(text, "")
 
-    def say(self, text: str) -> None:
+    def inform(self, text: str) -> None:
         self._set(text, "")
 
     def warn(self, text: str) -> None:
@@ -86,6 +85,13 @@ def fill(box: qt.QComboBox, items: Mapping[str, str], chosen: str | None) -> Non
         box.setCurrentIndex(next((index for index, key in enumerate(items) if key == chosen), -1))
 
 
+def line_edit(name: str, placeholder: str, changed: Callable[[], object] = lambda: None) -> qt.QLineEdit:
+    widget = named(qt.QLineEdit(), name)
+    widget.setPlaceholderText(placeholder)
+    widget.connect("textChanged(QString)", lambda _: changed())
+    return widget
+
+
 def slider(name: str, steps: int, action: Callable[[int], object]) -> qt.QSlider:
     widget = named(qt.QSlider(qt.Qt.Horizontal), name)
     widget.setRange(0, steps)
@@ -99,38 +105,6 @@ def shortcut(parent: qt.QWidget, key: str, action: Callable[[], object]) -> qt.Q
     made.setKey(qt.QKeySequence(key))
     made.connect("activated()", action)
     return made
-
-
-def table(name: str, titles: Sequence[str]) -> qt.QTableWidget:
-    """Read-only, and selected a row at a time."""
-    widget = named(qt.QTableWidget(0, len(titles)), name)
-    widget.setHorizontalHeaderLabels(titles)
-    widget.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
-    widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
-    widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
-    widget.setHorizontalScrollBarPolicy(qt.Qt.ScrollBarAlwaysOff)
-    widget.setWordWrap(False)
-    widget.verticalHeader().hide()
-    return widget
-
-
-def fill_table(widget: qt.QTableWidget, rows: Sequence[Sequence[str]]) -> None:
-    widget.setRowCount(len(rows))
-    for index, cells in enumerate(rows):
-        for column, text in enumerate(cells):
-            if item := widget.item(index, column):
-                item.setText(text)
-            else:
-                widget.setItem(index, column, qt.QTableWidgetItem(text))
-
-
-def fit_height(widget: qt.QTableWidget, most_rows: int, lines: int = 1) -> None:
-    """Makes a table as tall as its rows, each of so many lines."""
-    height = lines * widget.fontMetrics().height() + 6
-    widget.verticalHeader().setMinimumSectionSize(height)
-    widget.verticalHeader().setDefaultSectionSize(height)
-    header = widget.horizontalHeader().sizeHint.height()
-    widget.setFixedHeight(header + min(widget.rowCount, most_rows) * height + 2 * widget.frameWidth)
 
 
 def node_selector(name: str, class_name: str, none_text: str) -> qt.QWidget:
@@ -162,22 +136,26 @@ def row(*widgets: qt.QWidget) -> qt.QWidget:
     return holder
 
 
-def form(holder: qt.QWidget) -> qt.QFormLayout:
+def form(*rows: FormRow, margins: bool = False) -> qt.QWidget:
+    holder = qt.QWidget()
     layout = qt.QFormLayout(holder)
     layout.setFieldGrowthPolicy(qt.QFormLayout.AllNonFixedFieldsGrow)
-    return layout
+    if not margins:
+        layout.setContentsMargins(0, 0, 0, 0)
+    for entry in rows:
+        layout.addRow(*(entry if isinstance(entry, tuple) else [entry]))
+    return holder
 
 
-def section(title: str, name: str, collapsed: bool = False) -> tuple[qt.QWidget, qt.QFormLayout]:
+def section(title: str, name: str, *rows: FormRow, collapsed: bool = False) -> qt.QWidget:
     holder = named(ctk.ctkCollapsibleButton(), name)
     holder.text = title
+    layout = qt.QVBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
     # The button shows and hides its direct children, which would undo a hidden note's state.
-    content = qt.QWidget()
-    outer = qt.QVBoxLayout(holder)
-    outer.setContentsMargins(0, 0, 0, 0)
-    outer.addWidget(content)
+    layout.addWidget(form(*rows, margins=True))
     holder.collapsed = collapsed
-    return holder, form(content)
+    return holder
 
 
 def confirm(question: str) -> bool:

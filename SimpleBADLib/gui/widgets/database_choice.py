@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import qt
 
 from ..scene import dicom_database
-from . import controls
+from . import controls, tables
 
 
 class DatabaseChoice:
@@ -15,15 +15,12 @@ class DatabaseChoice:
         self.titles: dict[str, str] = {}
         self._labels: dict[str, str] = {}
         self._chosen = chosen
-        self._table = controls.table(f"{name}Database", ("Used as", "Study"))
+        self._table = tables.table(f"{name}Database", ("Used as", "Study"))
         self._table.setSelectionMode(qt.QAbstractItemView.ExtendedSelection)
         self._table.horizontalHeader().setStretchLastSection(True)
         buttons = [self._button(text, f"{name}Use{label.title()}", label) for label, text in uses.items()]
-        self.widget = qt.QWidget()
-        layout = controls.form(self.widget)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addRow(self._table)
-        layout.addRow(controls.row(*buttons, self._button("Remove", f"{name}Remove", None)))
+        remove = self._button("Remove", f"{name}Remove", None)
+        self.widget = controls.form(self._table, controls.row(*buttons, remove))
         self.widget.hide()
 
     def open(self) -> None:
@@ -49,5 +46,5 @@ class DatabaseChoice:
         self._chosen({study: self._labels[study] for study in studies if study in self._labels})
 
     def _fill(self) -> None:
-        controls.fill_table(self._table, [(self._labels.get(study, ""), title) for study, title in self.titles.items()])
-        controls.fit_height(self._table, 8)
+        tables.fill(self._table, [(self._labels.get(study, ""), title) for study, title in self.titles.items()])
+        tables.fit_height(self._table)

@@ -27,11 +27,7 @@ class JobButton:
         self._bar = controls.named(qt.QProgressBar(), f"{name}Progress")
         self._bar.setTextVisible(False)
         self._bar.hide()
-        self.widget = qt.QWidget()
-        layout = qt.QVBoxLayout(self.widget)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for part in (self.button, self._bar, self.status.widget, self.notices.widget):
-            layout.addWidget(part)
+        self.widget = controls.form(self.button, self._bar, self.status.widget, self.notices.widget)
 
     def run(self, start: Callable[[], Job | None] | None = None) -> None:
         """Does nothing while a job is running."""
@@ -48,13 +44,13 @@ class JobButton:
             self.button.setText("Cancel")
             self._bar.setRange(0, 0)
             self._bar.show()
-            self.status.say("Starting…")
+            self.status.inform("Starting…")
             job.listen(self._report).then(self._ended)
 
     def clear(self) -> None:
         self._notices = []
-        self.status.say("")
-        self.notices.say("")
+        self.status.inform("")
+        self.notices.inform("")
 
     def cancel(self) -> None:
         if self.job:
@@ -72,7 +68,7 @@ class JobButton:
             self._bar.setValue(event.done)
             count = f": {event.done} of {event.total}" if event.total > 1 else "…"
             left = f", about {describe_duration(event.seconds_left)} left" if event.seconds_left else ""
-            self.status.say(f"{event.stage}{count}{left}")
+            self.status.inform(f"{event.stage}{count}{left}")
         elif isinstance(event, Notice):
             self._notices.append(event.message)
             self.show_notices()
@@ -86,17 +82,17 @@ class JobButton:
         self.button.setText(self._text)
         self._bar.hide()
         if job.error is None:
-            self.status.say("")
+            self.status.inform("")
             self._done(job)
         elif isinstance(job.error, Cancelled):
-            self.status.say(str(job.error))
+            self.status.inform(str(job.error))
         else:
             self.status.warn(str(job.error))
             if not isinstance(job.error, InputError | WorkerError):
                 raise job.error
 
 
-def packages_ready(engine: str) -> bool:
+def packages_ready(engine: str = "torch") -> bool:
     """Installs what is missing after one confirmation. False if the user declines."""
     missing = dependencies.missing(engine)
     if not missing:

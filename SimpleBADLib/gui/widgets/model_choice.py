@@ -23,20 +23,21 @@ class ModelChoice:
         self.folder: Path | None = None
         self.card: ModelCard | None = None
         self._changed = changed
-        self._box = controls.combo_box(name, lambda: self._choose_key(self._box.currentData))
+        self._box = controls.combo_box(name, lambda: self.choose(self._box.currentData))
         browse = controls.button("Browse…", f"{name}Browse", self._browse, "Open a model folder")
         self.widget = controls.row(self._box, browse)
         self.summary = controls.Note(f"{name}Summary")
 
     def choose_latest(self) -> None:
         if self._optional:
-            self._choose_key(settings.REVIEW_MODEL.get())
+            self.choose(settings.REVIEW_MODEL.get())
         elif recent := settings.recent_models():
             self.choose(recent[0])
         else:
-            self.summary.say("No model yet. Open one, train one in the Model tab, or try the demo.")
+            self.summary.inform("No model yet. Open one, train one in the Model tab, or try the demo.")
 
-    def choose(self, folder: Path | None) -> None:
+    def choose(self, name: Path | str | None) -> None:
+        folder = Path(name) if name else None
         self.folder, self.card, self.problem = None, None, ""
         try:
             self.folder, self.card = folder, ModelCard.load(folder) if folder else None
@@ -49,7 +50,7 @@ class ModelChoice:
         elif folder and Demo(folder.parent).is_complete:
             self.summary.warn("The demo's model knows only synthetic heads. Do not read real patients with it.")
         else:
-            self.summary.say(_describe(self.card) if self.card else _WITHOUT)
+            self.summary.inform(_describe(self.card) if self.card else _WITHOUT)
             if self._optional:  # the demo's is never the one to come back to
                 settings.REVIEW_MODEL.set(str(folder or ""))
         labels = {"": "No model"} if self._optional else {}
@@ -58,12 +59,9 @@ class ModelChoice:
         controls.set_tip(self._box, str(folder or ""))
         self._changed()
 
-    def _choose_key(self, key: str) -> None:
-        self.choose(Path(key) if key else None)
-
     def _browse(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(self.widget, "Open a model folder", str(self.folder or "")):
-            self.choose(Path(folder))
+            self.choose(folder)
 
 
 def _label(model: Path) -> str:

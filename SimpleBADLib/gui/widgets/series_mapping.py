@@ -9,7 +9,7 @@ from ...core.sequence_kinds import SEQUENCE_KINDS
 from ...core.sequences import MASK
 from ...core.series_choice import LEAVE_OUT
 from ..worker.inspection import Row
-from . import controls
+from . import controls, tables
 
 _AS_RECOGNISED = ""
 _CHOICES = {
@@ -25,18 +25,13 @@ class SeriesMapping:
         self.corrections: dict[str, str] = {}
         self._names: list[str] = []
         self._corrected = corrected
-        self._table = controls.table(f"{name}Series", ("Series", "Taken for", "Used in"))
+        self._table = tables.table(f"{name}Series", ("Series", "Taken for", "Used in"))
         self._table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
         self._table.connect("itemSelectionChanged()", self._show_choice)
         self._choice = controls.combo_box(f"{name}Sequence", self._correct, _CHOICES)
         self._remark = controls.Note(f"{name}Remark")
         self._remarks: dict[str, list[str]] = {}
-        self.widget = qt.QWidget()
-        layout = controls.form(self.widget)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addRow(self._table)
-        layout.addRow(self._remark.widget)
-        layout.addRow("In every study, it is", self._choice)
+        self.widget = controls.form(self._table, self._remark.widget, ("In every study, it is", self._choice))
         self.widget.hide()
 
     def clear(self) -> None:
@@ -49,10 +44,8 @@ class SeriesMapping:
             by_name.setdefault(row["name"], []).append(row)
         self._names = sorted(by_name, key=str.casefold)
         self._remarks = {name: [row["remark"] for row in rows if row["remark"]] for name, rows in by_name.items()}
-        controls.fill_table(self._table, [(name, *_summary(by_name[name])) for name in self._names])
-        for index, name in enumerate(self._names):
-            controls.set_tip(self._table.item(index, 0), name)
-        controls.fit_height(self._table, 8)
+        tables.fill(self._table, [((name, name), *_summary(by_name[name])) for name in self._names])
+        tables.fit_height(self._table)
         self._show_choice()
         self.widget.setVisible(bool(series))
 
@@ -66,7 +59,9 @@ class SeriesMapping:
         self._choice.setEnabled(name is not None)
         controls.fill(self._choice, _CHOICES, self.corrections.get(name or "", _AS_RECOGNISED))
         usual = Counter(self._remarks.get(name or "", [])).most_common(1)
-        self._remark.say("Select a series to correct it." if name is None else f"Note: {usual[0][0]}." if usual else "")
+        self._remark.inform(
+            "Select a series to correct it." if name is None else f"Note: {usual[0][0]}." if usual else ""
+        )
 
     def _correct(self) -> None:
         if (name := self._selected) is not None:

@@ -18,7 +18,7 @@ REQUIREMENTS = RESOURCES / "requirements.txt"
 ANTS_REQUIREMENTS = RESOURCES / "requirements-ants.txt"
 
 
-def missing(engine: str) -> list[str]:
+def missing(engine: object = None) -> list[str]:
     if settings.PYTHON.get():  # that environment is the user's to maintain
         return []
     files = [REQUIREMENTS, ANTS_REQUIREMENTS] if engine == "ants" else [REQUIREMENTS]

@@ -12,7 +12,7 @@ import slicer
 from ...core.atomic import clear_partial_folders
 from ...core.errors import InputError
 from ...core.progress import EXIT_DONE, EXIT_SOME_FAILED, Failure, Finished, Listener
-from . import process
+from . import dependencies, process
 from .process import WorkerError
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ class Job(Generic[T]):
     """Work in progress. Block with `wait`, or pass callbacks to `listen` and `then`.
 
     `arguments` gets a private scratch folder, which lasts until `collect` has turned it into the job's value.
-    `outputs` are the folders that a killed worker would leave half-written.
+    `outputs` are the folders that a killed worker would leave half-written. `engine` is that of the registration.
     """
 
     def __init__(
@@ -45,7 +45,10 @@ class Job(Generic[T]):
         arguments: Callable[[Path], Sequence[str]],
         collect: Callable[[Path], T],
         outputs: Iterable[Path] = (),
+        engine: object = None,
     ) -> None:
+        if missing := dependencies.missing(engine):
+            raise InputError(f"SimpleBAD needs {', '.join(missing)}. Call installPackages() first.")
         self.finished = False
         self.error: Exception | None = None
         self.failures: list[Failure] = []
