@@ -12,10 +12,10 @@ from ..core.notices import Notice
 from ..core.sequences import b_value_in, is_diffusion, is_image_file, kind_of, without_suffix
 from ..core.series import Series, plane_of
 from ..core.series_choice import choose
+from ..core.sidecars import number_in, read_b_values, read_sidecar
 from .grids import Grid, in_lps_order
 from .images import nifti_header, read_image, read_volumes, require_orientation
 from .nifti import disagreement
-from .sidecars import number_in, read_b_values, read_sidecar
 from .sources import MemoryImage, Source, path_of, source_exists, source_in, split_source
 
 _WIDTHS_MM = (10, 2000)

@@ -8,10 +8,10 @@ from ..core.errors import InputError
 from ..core.progress import Failure, Listener, Notice, ignore
 from ..core.sequences import MAX_SEQUENCES, is_image_file
 from ..core.series_choice import SERIES_COLUMNS, SERIES_LIST_NOTICE, Assignments, Verdict, series_list_of
+from ..core.sidecars import read_b_values
 from ..io.cohorts.selection import Input, PathLike, as_path, select
 from ..io.cohorts.table_files import write_rows
 from ..io.cohorts.tables import write_table
-from ..io.sidecars import read_b_values
 from ..io.sources import path_of, source_exists, split_source
 from ..io.study import Study
 

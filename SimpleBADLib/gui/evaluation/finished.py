@@ -11,7 +11,7 @@ from ...core.evaluation_record import LESION_FILE, STUDIES_FOLDER, Audit, Evalua
 from ...core.sequences import is_image_file
 from ...core.study_record import StudyRecord
 from ..scene import exams, nodes, segments, views, volume_files
-from ..scene.nodes import Node, Volume
+from ..scene.nodes import Volume
 from ..scene.result import Result, all_results
 from ..scene.result_loading import load_result
 from ..worker.arguments import as_flags, as_input
@@ -46,13 +46,13 @@ class Evaluation:
         result = load_result(folder, scans)
         if method in result.maps:
             result.set_display(method=method)
-        if lesion:
+        if lesion and slicer.util.arrayFromVolume(lesion).any():
             segmentation = segments.create(result, "lesion", f"Lesion, {study}")
             segments.add(segmentation, "Lesion", "Lesion", _LESION_COLOUR, lesion, 1)
             segmentation.GetDisplayNode().SetVisibility2DFill(False)
         views.show(result)
-        if lesion:
-            views.jump_to(segmentation.GetSegmentCenterRAS("Lesion"))
+        if result.lesion:
+            views.jump_to(result.lesion.GetSegmentCenterRAS("Lesion"))
         return result
 
 

@@ -13,6 +13,7 @@ from ...core import sequences
 from ...core.errors import InputError
 from ...core.sequence_kinds import SEQUENCE_KINDS
 from ...core.series_choice import Verdict, choose
+from ...core.sidecars import number_in, read_b_values, read_sidecar
 from . import nodes, volume_series
 from .dicom_database import iso_date
 from .nodes import Volume
@@ -104,14 +105,22 @@ def exam_to_read(exams: Sequence[Exam]) -> Exam:
     return max((exam for exam in reversed(exams) if exam.patient == last.patient), key=lambda exam: exam.date)
 
 
-def descriptions_of(volume: Volume) -> list[str]:
-    """What may name a volume's sequence or b-value, the most telling first."""
-    b_value = volume_series.b_value_of(volume)
-    return [*([f"b{b_value:.0f}"] if b_value else []), *_names_of(volume)]
+def sidecar_of(volume: Volume) -> dict[str, object]:
+    """What its DICOM header, or the sidecars of its file, say of the patient's age, the scanner and the b-value."""
+    source = Path(_source_of(volume))
+    fields = volume_series.header_fields(volume) or (read_sidecar(source) if source.name else {})
+    listed = read_b_values(source) if source.name else []
+    stated = [
+        volume_series.b_value_of(volume),
+        listed[0] if len(listed) == 1 else None,
+        number_in(fields, "DiffusionBValue"),
+    ]
+    b_value = next(filter(None, [*stated, *map(sequences.b_value_in, _names_of(volume))]), None)
+    return {**fields, "DiffusionBValue": b_value}
 
 
 def _names_of(volume: Volume) -> list[str]:
-    return [volume.GetName(), volume_series.header_text(volume, "description"), Path(_source_of(volume)).name]
+    return [volume.GetName(), volume_series.header_text(volume, "SeriesDescription"), Path(_source_of(volume)).name]
 
 
 def verdicts(volumes: Sequence[Volume]) -> list[Verdict]:

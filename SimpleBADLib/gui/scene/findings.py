@@ -10,7 +10,7 @@ from ...core.finding_text import colour_of, title_of
 from ...core.options import require_choice
 from ...core.review import ACCEPTED, REJECTED, UNREVIEWED, Review
 from ...core.study_record import Finding
-from . import nodes, segments, views
+from . import segments, views
 from .nodes import Node, Volume
 from .result import Result
 

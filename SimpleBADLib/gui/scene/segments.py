@@ -29,7 +29,11 @@ class Mask:
 
 def create(result: Result, role: str, name: str) -> Node:
     """An empty segmentation of a result, in the folder and under the transform of its maps."""
-    segmentation, layer, tree = nodes.add(slicer.vtkMRMLSegmentationNode(), role, name), result.layers[0], nodes.hierarchy()
+    segmentation, layer, tree = (
+        nodes.add(slicer.vtkMRMLSegmentationNode(), role, name),
+        result.layers[0],
+        nodes.hierarchy(),
+    )
     segmentation.CreateDefaultDisplayNodes()
     segmentation.GetDisplayNode().SetSliceIntersectionThickness(2)
     segmentation.SetAndObserveTransformNodeID(layer.GetTransformNodeID())

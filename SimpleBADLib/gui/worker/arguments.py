@@ -1,6 +1,7 @@
 """Turns scans, cohorts and choices into the worker's command line."""
 
 import csv
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
@@ -35,12 +36,10 @@ def _as_files(scans: Scans, folder: Path) -> dict[str, Path]:
         if isinstance(scan, str | Path):
             files[name] = absolute(scan)
             continue
-        # The engine reads a diffusion image's b-value from its file name.
-        b_value = next(filter(None, map(sequences.b_value_in, exams.descriptions_of(scan))), None)
-        stem = sequences.canonical_name(name)
-        files[name] = folder / (f"{stem}_b{b_value:.0f}.nrrd" if stem == "DWI" and b_value else f"{stem}.nrrd")
+        files[name] = folder / f"{sequences.canonical_name(name)}.nrrd"
         folder.mkdir(parents=True, exist_ok=True)
         volume_files.write_as_displayed(scan, files[name])
+        files[name].with_suffix(".json").write_text(json.dumps(exams.sidecar_of(scan)), encoding="utf-8")
     return files
 
 

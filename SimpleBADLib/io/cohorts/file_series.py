@@ -10,7 +10,7 @@ from typing import Any
 from ...core.errors import InputError
 from ...core.sequences import MASK, b_value_in, is_diffusion, passed_over_as, recognise, shell_of, without_suffix
 from ...core.series import Series, has_agent, identify, plane_of
-from ..sidecars import number_in, read_b_values, read_sidecar
+from ...core.sidecars import number_in, read_b_values, read_sidecar
 from ..sources import is_part_of_a_study, source_in, split_source
 from . import covariates
 

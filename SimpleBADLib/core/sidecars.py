@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
-from ..core.sequences import shell_of, without_suffix
+from .errors import InputError
+from .sequences import shell_of, without_suffix
 
 _BIDS_DEPTH = 4  # the data set, a subject, a session, a data type
 
