@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+MAX_VOXELS = 300_000_000
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 _THICK_SLICES = 1.5  # times the finest spacing
@@ -25,7 +26,7 @@ def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     """The tightest box around what is true in (z, y, x), or () if nothing is."""
     rows, columns = np.asarray(mask.any(2)), np.asarray(mask.any(0))
     extents = [np.flatnonzero(along) for along in (rows.any(1), rows.any(0), columns.any(0))]
-    return tuple(slice(int(own[0]), int(own[-1]) + 1) for own in extents if len(own))
+    return tuple(slice(int(filled[0]), int(filled[-1]) + 1) for filled in extents if len(filled))
 
 
 @dataclass(frozen=True, eq=False)

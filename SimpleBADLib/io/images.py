@@ -17,11 +17,9 @@ from ..core.errors import InputError
 from ..core.nifti_header import NiftiHeader, read_nifti_header
 from ..core.sequences import IMAGE_SUFFIXES, is_image_file
 from . import nifti
-from .grids import Grid, affine
+from .grids import MAX_VOXELS, Grid, affine
 from .memory_images import as_itk_image, nifti_header_of
 from .sources import MemoryImage, Source
-
-MAX_VOXELS = 300_000_000
 
 _NRRD_ORIENTATION = (rb"(?i)^space: *(left|right|LPS|RAS|LAS)", rb"^space directions:")
 _METAIMAGE_ORIENTATION = (rb"^(TransformMatrix|Orientation|Rotation) *=",)

@@ -59,7 +59,8 @@ def read_scan(source: Source, sequence: str | None = None) -> Scan:
     if not source_exists(source):
         raise InputError(f"{file} does not exist.")
     if not is_image_file(file.name) or file.is_dir():
-        from .dicom.conversion import one_stack, read_stack
+        from .dicom.folders import one_stack
+        from .dicom.pixels import read_stack
 
         stack, source = one_stack(source, sequence)
         volumes, grid = read_stack(stack, source)

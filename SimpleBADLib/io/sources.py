@@ -78,7 +78,8 @@ def source_exists(source: Source) -> bool:
 
 def visible_entries(folder: Path) -> list[Path]:
     """Without what operating systems and file servers leave in folders."""
-    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX", "@eaDir", "$")))
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX", "@eaDir", "$")))
+    return sorted(entries, key=lambda entry: entry.name)
 
 
 def _own_images(folder: Path) -> list[Path]:

@@ -2,11 +2,13 @@
 
 import copy
 import itertools
+import struct
 
 import numpy as np
 import pydicom
 from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.encaps import encapsulate
+from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, JPEGLossless, MRImageStorage, generate_uid
 from scipy.spatial.transform import Rotation
 
 from SimpleBADLib.io.grids import Grid, affine, apply
@@ -89,6 +91,33 @@ def enhanced(slices):
     made.SOPClassUID = EnhancedMRImageStorage
     made.set_pixel_data(np.stack([one.pixel_array for one in slices]), "MONOCHROME2", 16)
     return [made]
+
+
+def as_lossless_jpeg(one, predictor):
+    """ITU-T T.81, process 14, with one Huffman table that gives every size of difference five bits."""
+    frames = one.pixel_array.astype(np.uint16).astype(int).reshape(-1, one.Rows, one.Columns)
+    one.PixelData = encapsulate([_lossless_jpeg(frame, predictor) for frame in frames])
+    one["PixelData"].VR, one["PixelData"].is_undefined_length = "OB", True
+    one.file_meta.TransferSyntaxUID = JPEGLossless
+
+
+def _lossless_jpeg(frame, predictor):
+    a, b, c = np.roll(frame, 1, 1), np.roll(frame, 1, 0), np.roll(frame, (1, 1), (0, 1))
+    predicted = [a, b, c, a + b - c, a + ((b - c) >> 1), b + ((a - c) >> 1), (a + b) >> 1][predictor - 1].copy()
+    predicted[0], predicted[1:, 0], predicted[0, 0] = a[0], b[1:, 0], 2**15
+    bits = ""
+    for difference in ((frame - predicted + 2**15) % 2**16 - 2**15).ravel().tolist():
+        size = abs(difference).bit_length()
+        bits += f"{size:05b}" + (f"{(difference - (difference < 0)) % 2**size:0{size}b}" if 0 < size < 16 else "")
+    bits += "1" * (-len(bits) % 8)
+    scan = int(bits, 2).to_bytes(len(bits) // 8).replace(b"\xff", b"\xff\x00")
+    segments = {
+        0xC3: struct.pack(">BHH4B", 16, *frame.shape, 1, 1, 0x11, 0),
+        0xC4: bytes([0, 0, 0, 0, 0, 17, *[0] * 11, *range(17)]),
+        0xDA: bytes([1, 1, 0, predictor, 0, 0]),
+    }
+    head = b"".join(struct.pack(">BBH", 0xFF, marker, len(body) + 2) + body for marker, body in segments.items())
+    return b"\xff\xd8" + head + scan + b"\xff\xd9"
 
 
 def save(folder, *series, chunks=1):

@@ -3,6 +3,7 @@ import sys
 import tempfile
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 from pydicom import uid
@@ -14,7 +15,7 @@ from SimpleBADLib.io.dicom.series import stacks_at
 from SimpleBADLib.io.grids import Grid, affine
 from SimpleBADLib.io.scans import as_scan, read_scan
 from SimpleBADLib.io.scratch import scratch_folder
-from Testing.io.dicom_files import GRID, classic, enhanced, save, voxels
+from Testing.io.dicom_files import GRID, as_lossless_jpeg, classic, enhanced, save, voxels
 
 B_VALUE_TAGS = {
     "standard": lambda b: {"DiffusionBValue": b},
@@ -84,6 +85,44 @@ def test_every_encoding_gives_the_same_voxels(tmp_path, syntax, form):
         one.file_meta.TransferSyntaxUID = syntax
     save(tmp_path, files)
     assert_holds(tmp_path / "#b=800", values[1])
+
+
+@pytest.mark.parametrize("form", [list, enhanced])
+@pytest.mark.parametrize("predictor", range(1, 8))
+def test_signed_lossless_jpeg_keeps_its_values_and_each_slice_its_scale(tmp_path, predictor, form):
+    slices = classic("t2", values=voxels() - 500, RescaleIntercept=-5.5)
+    for slope, one in enumerate(slices, 2):
+        one.RescaleSlope = slope / 4
+    for one in (files := form(slices)):
+        as_lossless_jpeg(one, predictor)
+    save(tmp_path, files)
+    assert_holds(tmp_path, (voxels() - 500) * np.arange(2, 8)[:, None, None] / 4 - 5.5)
+
+
+def test_each_header_is_read_once_and_again_when_its_file_changes(tmp_path, monkeypatch):
+    files = save(
+        tmp_path, classic("t1", 1), classic("t2 Wałęsa", 2, SpecificCharacterSet="ISO_IR 192"), classic("tof", 3)
+    )
+    read, dcmread = [], pydicom.dcmread
+    monkeypatch.setattr(pydicom, "dcmread", lambda file, **how: read.append(file.name) or dcmread(file, **how))
+    selection = select(tmp_path)
+    assert_holds(selection.studies[0].images["T2"], voxels(2))
+    assert sorted(read) == sorted(map(str, files)) and "t2 Wałęsa" in selection.notes[0]
+    for file, one in zip(files, [*classic("t2", 2, voxels(9)), *classic("t1", 1), *classic("tof", 3)], strict=True):
+        one.save_as(file, enforce_file_format=True)
+    assert_holds(selection.studies[0].images["T2"], voxels(9))
+
+
+def test_a_stored_result_still_knows_its_series(tmp_path):
+    save(tmp_path / "same", classic("t2", RescaleSlope="1.73968253968253", RescaleIntercept="-3.3"))
+    slices = classic("t2", RescaleIntercept="-5.7")
+    for number, one in enumerate(slices, 1):
+        one.RescaleSlope = f"{1.1234567 * number:.7f}"
+    save(tmp_path / "varied", slices)
+    assert [read_scan(tmp_path / name).fingerprint for name in ("same", "varied")] == [
+        "253706ddd685f9af70bff55e",
+        "a9a663077ace938f2451a85d",
+    ]
 
 
 @pytest.mark.parametrize("order", [(0, 1000, 500), (1000, 500, 0)])
@@ -165,12 +204,14 @@ def test_each_slice_has_its_own_scale(tmp_path, form):
 
 
 @pytest.mark.filterwarnings("ignore:End of file")
-@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize(
+    "compress", [id, lambda one: one.compress(uid.RLELossless), lambda one: as_lossless_jpeg(one, 1)]
+)
 @pytest.mark.parametrize("form", [list, enhanced])
-def test_a_file_that_is_cut_short_is_refused(tmp_path, form, compressed):
+def test_a_file_that_is_cut_short_is_refused(tmp_path, form, compress):
     files = form(classic("t2"))
-    for one in files if compressed else []:
-        one.compress(uid.RLELossless)
+    for one in files:
+        compress(one)
     file = save(tmp_path, files)[0]
     file.write_bytes(file.read_bytes()[:-100])
     with pytest.raises(InputError, match="cut short"):

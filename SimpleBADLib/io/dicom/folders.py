@@ -7,9 +7,11 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...core.errors import InputError
 from ...core.progress import Listener, ignore, tracked
 from ...core.series import Series
-from ..cohorts.found import Found, short_hash
+from ...core.series_choice import Corrections, choose
+from ..cohorts.found import Found, listing, short_hash
 from ..sources import source_in, split_source
 from .description import covariates_of, describe
 from .headers import text_of
@@ -55,6 +57,23 @@ def studies_at(sources: Iterable[Path]) -> list[Found]:
             if (key := str(stack.keys)) not in entries:
                 entries[key] = _entry(stack, exact[key])
     return _studies(entries.values())
+
+
+def one_stack(source: Path, sequence: str | None = None) -> tuple[Stack, Path]:
+    """The stack that a source means, and its exact source. Within one series, `sequence` picks the fitting one."""
+    stacks = stacks_at(source)
+    if not stacks:
+        raise InputError(f"{source} is no NIfTI, NRRD or MetaImage file, and holds no such DICOM series.")
+    if len(stacks) == 1:
+        return stacks[0], source
+    found = list(map(describe, stacks, sources_of(stacks, [stack.folder for stack in stacks])))
+    if sequence and len({stack.keys["uid"] for stack in stacks}) == 1:
+        for corrections in (None, Corrections({found[0].names[0]: sequence}, found)):
+            for stack, verdict in zip(stacks, choose(found, corrections), strict=True):
+                if verdict.used and verdict.sequence == sequence:
+                    return stack, verdict.series.source
+    titles = listing(series.title for series in found)
+    raise InputError(f"{source} holds {len(found)} images ({titles}). `inspect` lists each with its source.")
 
 
 def _entries(stacks: list[Stack], shared: Container[Path]) -> list[_Entry]:

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,29 @@ warnings.filterwarnings("ignore", module="pydicom")
 _SIEMENS_B, _GE_B, _PHILIPS_B, _GE_COMPONENT = 0x0019100C, 0x00431039, 0x20011003, 0x0043102F
 _GE_COMPONENTS = {1: "PHASE", 2: "REAL", 3: "IMAGINARY"}
 _GE_B_OFFSET = 1_000_000_000  # added to the b-value in series that have several
+_PRIVATE_CREATORS = (0x00190010, 0x00430010, 0x20010010)  # which tell pydicom the types of those elements
+_KEYWORDS = """
+    StudyInstanceUID SeriesInstanceUID SOPInstanceUID SOPClassUID Modality SeriesNumber SeriesDescription ProtocolName
+    PatientID PatientName PatientBirthDate PatientAge PatientSex Manufacturer ManufacturerModelName BodyPartExamined
+    StudyDate SeriesDate SeriesTime AcquisitionDate AcquisitionTime AcquisitionDateTime MagneticFieldStrength
+    ImageType ComplexImageComponent ScanningSequence SequenceName MRAcquisitionType EchoPulseSequence FlipAngle
+    EchoPlanarPulseSequence RepetitionTime EchoTime EffectiveEchoTime InversionTime InversionTimes InversionRecovery
+    DiffusionBValue DiffusionDirectionality ContrastBolusAgent ContrastBolusAgentSequence ContrastBolusVolume
+    ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleSlope RescaleIntercept NumberOfFrames Rows Columns
+    SamplesPerPixel PhotometricInterpretation BitsAllocated BitsStored PixelRepresentation
+    SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+"""
+_tag = cache(Tag)
+_TAGS = list(map(_tag, (*_KEYWORDS.split(), _SIEMENS_B, _GE_B, _PHILIPS_B, _GE_COMPONENT, *_PRIVATE_CREATORS)))
+_ASCII_TYPES = ("CS", "DS", "IS", "UI")
+_REMEMBERED_FILES = 4096  # so that a study's headers are read once, to find its series and to decode them
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Slice:
     file: Path
+    header: Dataset  # only `_KEYWORDS`, and of the frames only the first
+    pixels_at: int  # the offset in the file
     frame: int | None  # within a multi-frame file
     instance: str
     position: tuple[float, ...]  # LPS, of the first pixel
@@ -36,26 +55,44 @@ class Slice:
     image_type: tuple[str, ...]
     echo_time: float | None
     b_value: float | None
+    scaling: tuple[float, float]  # slope and intercept
 
 
-def read_header(file: Path) -> Dataset | None:
-    """None for what is not a DICOM image: a viewer, a DICOMDIR, a report."""
+def slices_in(file: Path) -> list[Slice]:
+    """Empty for what is not a DICOM image: a viewer, a DICOMDIR, a report."""
+    status = file.stat()
+    return _read_slices(file, file.absolute(), status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+
+
+@lru_cache(maxsize=_REMEMBERED_FILES)
+def _read_slices(file: Path, *version: object) -> list[Slice]:
     if not is_dicom(file):
-        return None
+        return []
     try:
-        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        return header if header.get("SeriesInstanceUID") and header.get("Rows") else None
+        with file.open("rb") as stream:
+            read = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=_TAGS)
+            header, pixels_at = Dataset(read), stream.tell()  # without a deflated file's whole content
     except Exception:  # pydicom raises many kinds on damaged files; the gap that one leaves is found later
-        return None
+        return []
+    if not (values_of(header, "SeriesInstanceUID") and number_of(header, "Rows")):
+        return []
+    header.file_meta = read.file_meta
+    if not (frames := values_of(header, "PerFrameFunctionalGroupsSequence")):
+        return [_slice(file, header, pixels_at, None)]
+    slices = [_slice(file, header, pixels_at, frame) for frame in range(len(frames))]
+    header.PerFrameFunctionalGroupsSequence = frames[:1]
+    return slices
 
 
 def values_of(header: Dataset, key: str | int) -> list[Any]:
     try:
-        value = header[Tag(key)].value
-    except Exception:  # absent, or not what its type says
+        if (element := header.get_item(_tag(key))) is None:
+            return []
+        value = element.value if element.VR in _ASCII_TYPES else header[element.tag].value
+    except Exception:  # not what its type says
         return []
-    if isinstance(value, bytes):  # a private element whose type the file does not state
-        value = value.decode("latin-1").strip("\0 ").split("\\")
+    if isinstance(value, bytes):  # plain text, which pydicom is slow to convert, or a private element of no stated type
+        value = [word.strip("\0 ") for word in value.decode("latin-1").split("\\")]
     if isinstance(value, pydicom.Sequence):
         return list(value)
     values = value if isinstance(value, list | MultiValue) else [value]
@@ -87,16 +124,12 @@ def group_of(header: Dataset, frame: int, name: str) -> Dataset:
     return header
 
 
-def slices_of(file: Path, header: Dataset) -> list[Slice]:
-    frames = len(values_of(header, "PerFrameFunctionalGroupsSequence"))
-    return [_slice(file, header, frame) for frame in range(frames)] or [_slice(file, header, None)]
-
-
-def _slice(file: Path, header: Dataset, frame: int | None) -> Slice:
+def _slice(file: Path, header: Dataset, pixels_at: int, frame: int | None) -> Slice:
     def group(name: str) -> Dataset:
         return header if frame is None else group_of(header, frame, name)
 
     kind, diffusion = group("MRImageFrameTypeSequence"), group("MRDiffusionSequence")
+    scaling = group("PixelValueTransformationSequence")
     words: Sequence[str] = [
         *(values_of(kind, "FrameType") or values_of(header, "ImageType")),
         *values_of(kind, "ComplexImageComponent"),
@@ -107,6 +140,8 @@ def _slice(file: Path, header: Dataset, frame: int | None) -> Slice:
         words = [*words, component]
     return Slice(
         file,
+        header,
+        pixels_at,
         frame,
         text_of(header, "SOPInstanceUID"),
         numbers_of(group("PlanePositionSequence"), "ImagePositionPatient"),
@@ -116,6 +151,7 @@ def _slice(file: Path, header: Dataset, frame: int | None) -> Slice:
         tuple(str(word).strip().upper() for word in words),
         number_of(group("MREchoSequence"), "EffectiveEchoTime", "EchoTime"),
         _b_value(diffusion, header, maker),
+        (number_of(scaling, "RescaleSlope") or 1.0, number_of(scaling, "RescaleIntercept") or 0.0),
     )
 
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from pydicom.dataset import Dataset
 
 from ..sources import files_under, is_dicom, source_in, split_source, visible_entries
-from .headers import Slice, number_of, read_header, slices_of, text_of
+from .headers import Slice, number_of, slices_in, text_of
 
+_SAME_AXIS = 1e-3
 _reading = threading.Lock()
 
 
@@ -20,10 +21,13 @@ _reading = threading.Lock()
 class Stack:
     """The slices of one series that share a contrast and a plane."""
 
-    header: Dataset  # of one of them
     slices: list[Slice]
     folder: Path  # the deepest that holds the whole series
     within_series: dict[str, str]  # what tells it from the series' other stacks
+
+    @property
+    def header(self) -> Dataset:
+        return self.slices[0].header
 
     @property
     def files(self) -> list[Path]:
@@ -46,51 +50,43 @@ class Stack:
 def read_stacks(files: Iterable[Path]) -> list[Stack]:
     """Reads headers only. Of two copies of a file, the first counts."""
     series: dict[tuple[str, str], dict[object, list[Slice]]] = {}
-    headers, seen = dict[object, Dataset](), set()
-    for file in files:
-        if (header := read_header(file)) is None:
-            continue
-        name = (text_of(header, "SeriesInstanceUID"), text_of(header, "PatientID"))
-        for part in slices_of(file, header):
-            stacks = series.setdefault(name, {})
-            key = (part.image_type, part.echo_time, part.b_value or 0, part.size, _plane(part, stacks))
-            identity = (name, key, part.instance, part.frame, part.position)
-            if identity not in seen:
-                seen.add(identity)
-                stacks.setdefault(key, []).append(part)
-                headers.setdefault((name, key), header)
-    return [
-        stack
-        for name, stacks in series.items()
-        for stack in _told_apart([(headers[name, key], slices) for key, slices in stacks.items()])
-    ]
+    seen = set()
+    for part in (part for file in files for part in slices_in(file)):
+        name = (text_of(part.header, "SeriesInstanceUID"), text_of(part.header, "PatientID"))
+        stacks = series.setdefault(name, {})
+        key = (part.image_type, part.echo_time, part.b_value or 0, part.size, _plane(part, stacks))
+        if (identity := (name, key, part.instance, part.frame, part.position)) not in seen:
+            seen.add(identity)
+            stacks.setdefault(key, []).append(part)
+    return [stack for stacks in series.values() for stack in split_stacks(list(stacks.values()))]
 
 
 def _plane(part: Slice, stacks: dict[object, list[Slice]]) -> tuple[float, ...]:
     """The axes of an earlier slice, if they differ by rounding alone."""
     for first, *_ in stacks.values():
         if len(first.axes) == len(part.axes) and all(
-            abs(a - b) < 1e-3 for a, b in zip(first.axes, part.axes, strict=True)
+            abs(a - b) < _SAME_AXIS for a, b in zip(first.axes, part.axes, strict=True)
         ):
             return first.axes
     return part.axes
 
 
-def _told_apart(groups: list[tuple[Dataset, list[Slice]]]) -> list[Stack]:
-    folder = Path(os.path.commonpath({part.file.parent for _, slices in groups for part in slices}))
-    groups.sort(key=lambda group: (-len(group[1]), group[1][0].image_type, group[1][0].axes))
-    echoes = sorted({slices[0].echo_time or 0 for _, slices in groups})
-    several_b = len({slices[0].b_value or 0 for _, slices in groups}) > 1
+def split_stacks(groups: list[list[Slice]]) -> list[Stack]:
+    """Names the groups of one series' slices by what differs between them."""
+    folder = Path(os.path.commonpath({part.file.parent for group in groups for part in group}))
+    groups.sort(key=lambda slices: (-len(slices), slices[0].image_type, slices[0].axes))
+    echoes = sorted({slices[0].echo_time or 0 for slices in groups})
+    several_b = len({slices[0].b_value or 0 for slices in groups}) > 1
     selectors = [
         ({"b": f"{slices[0].b_value or 0:.0f}"} if several_b else {})
         | ({"echo": str(echoes.index(slices[0].echo_time or 0) + 1)} if len(echoes) > 1 else {})
-        for _, slices in groups
+        for slices in groups
     ]
     stacks, counted = [], Counter[str]()
-    for (header, slices), selector in zip(groups, selectors, strict=True):
+    for slices, selector in zip(groups, selectors, strict=True):
         counted[str(selector)] += 1
         part = {"part": str(counted[str(selector)])} if selectors.count(selector) > 1 else {}
-        stacks.append(Stack(header, slices, folder, selector | part))
+        stacks.append(Stack(slices, folder, selector | part))
     return stacks
 
 
@@ -124,8 +120,8 @@ def stacks_at(source: Path) -> list[Stack]:
     with _reading:  # the sequences of a study are read side by side, often from one folder
         stacks = _cached_stacks(listing)
     if not place.is_dir():
-        uid = text_of(read_header(place) or Dataset(), "SeriesInstanceUID")
-        series = [stack for stack in stacks if stack.matches({"uid": uid})]
+        uids = {text_of(part.header, "SeriesInstanceUID") for part in slices_in(place)}
+        series = [stack for stack in stacks if stack.keys["uid"] in uids]
         stacks = series if selector else [stack for stack in series if place in stack.files] or series
     return [stack for stack in stacks if stack.matches(selector)]
 

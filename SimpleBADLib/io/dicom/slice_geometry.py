@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..images import MAX_VOXELS
+from ..grids import MAX_VOXELS, Grid, affine
 from .headers import Slice
 
 _SAME_PLACE_MM = 0.02
-_UNEVEN = 0.2  # of the usual step
+_UNEVEN, _GAP = 0.2, 1.5  # of the usual step
+_OFF_GRID = 0.25  # of a voxel
+_UNIT_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,11 @@ def layout_of(slices: list[Slice]) -> Layout:
     if len(first.axes) != 6 or any(len(part.position) != 3 for part in slices):
         return Layout(flaw="it states no orientation or position, so left and right are unknown")
     normal = np.cross(first.axes[:3], first.axes[3:])
-    if abs(np.linalg.norm(normal) - 1) > 0.01 or len(first.spacing) != 2 or min(first.spacing) <= 0:
+    if (
+        abs(np.linalg.norm(normal) - 1) > _UNIT_TOLERANCE
+        or any(len(part.spacing) != 2 for part in slices)
+        or min(first.spacing) <= 0
+    ):
         return Layout(flaw="its orientation or pixel size is missing or impossible")
     if (voxels := first.size[0] * first.size[1] * len(slices)) > MAX_VOXELS:
         return Layout(flaw=f"it has {voxels:,} voxels, and the limit is {MAX_VOXELS:,}")
@@ -39,7 +45,7 @@ def layout_of(slices: list[Slice]) -> Layout:
     step, flaw = float(np.median(steps)), ""
     if np.abs(steps - step).max() > _UNEVEN * step:
         odd = int(np.abs(steps - step).argmax())
-        cause = "a slice is missing" if steps[odd] > 1.5 * step else "its slices are unevenly spaced"
+        cause = "a slice is missing" if steps[odd] > _GAP * step else "its slices are unevenly spaced"
         flaw = f"{cause}: {steps[odd]:.1f} mm follow slice {odd + 1} of {len(starts)}, and {step:.1f} mm are usual"
     elif np.ptp(counts):
         flaw = f"a slice is missing or doubled: its places have between {counts.min()} and {counts.max()} images"
@@ -58,9 +64,17 @@ def is_mosaic(part: Slice) -> bool:
     return "MOSAIC" in part.image_type
 
 
-def corners_of(slices: list[Slice]) -> np.ndarray:
-    """(slices * 4, 3): the centres of each slice's corner pixels."""
-    first = slices[0]
-    along, down = (np.array(first.axes[3 * i : 3 * i + 3]) * first.spacing[i] * (first.size[i] - 1) for i in range(2))
-    positions = np.array([part.position for part in slices])
-    return np.concatenate([positions + offset for offset in (0, along, down, along + down)])
+def upright_grid(volume: list[Slice], slices: list[Slice]) -> Grid | None:
+    """Of `volume`, with its rows from the bottom up. None if one of `slices` lies off it."""
+    first, last = volume[0], volume[-1]
+    along = np.array(first.axes[:3]) / np.linalg.norm(first.axes[:3])
+    normal = np.cross(along, first.axes[3:])
+    normal /= np.linalg.norm(normal)
+    step = np.subtract(last.position, first.position) @ normal / (len(volume) - 1)
+    axes = np.column_stack([along, np.cross(normal, along), normal]) * (*first.spacing, step)
+    indices = np.linalg.solve(axes, (np.array([part.position for part in slices]) - first.position).T).T
+    stretch = np.abs(np.array([part.spacing for part in slices]) / first.spacing - 1) * first.size
+    if max(np.abs(indices - indices.round() * (0, 0, 1)).max(), stretch.max()) > _OFF_GRID:
+        return None
+    bottom_up = affine(np.diag([1, -1, 1]), (0, first.size[1] - 1, 0))
+    return Grid((*first.size, len(volume)), affine(axes, first.position) @ bottom_up)
