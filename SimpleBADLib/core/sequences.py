@@ -139,7 +139,7 @@ def recognise(name: str) -> str | None:
         if pattern.search(text):
             return sequence
     for kind in SEQUENCE_KINDS.values():
-        if _words("|".join(re.escape(_spaced(own)) for own in (kind.name, *kind.other_names))).search(text):
+        if _words("|".join(re.escape(_spaced(spelling)) for spelling in (kind.name, *kind.other_names))).search(text):
             return kind.name
     return None
 
@@ -169,8 +169,8 @@ def is_diffusion(name: str | None) -> bool:
 
 
 def in_standard_order(names: Iterable[str]) -> list[str]:
-    own = set(names)
-    return [name for name in SEQUENCE_KINDS if name in own] + sorted(own - SEQUENCE_KINDS.keys())
+    given = set(names)
+    return [name for name in SEQUENCE_KINDS if name in given] + sorted(given - SEQUENCE_KINDS.keys())
 
 
 def by_preference_as_reference(names: Iterable[str]) -> list[str]:

@@ -21,6 +21,11 @@ _PASSED_OVER_TYPES = {
 _REFORMAT_TYPES = {"MPR", "CSA MPR", "REFORMATTED", "CALC_BVALUE"}
 UNKNOWN = "its sequence cannot be told"
 
+_T1_REPETITION_MS, _T1_INVERSION_MS, _T1_ECHO_MS = (250, 900), (400, 1300), 30  # the longest echo
+_T2_REPETITION_MS, _T2_ECHO_MS, _FLAIR_INVERSION_MS, _STIR_REPETITION_MS = 1800, 70, 1500, 2000  # the shortest
+_STIR_INVERSION_MS, _PD_ECHO_MS = (100, 300), 45
+_T2_STAR_ECHO_MS, _T2_STAR_FLIP = (12, 60), (0, 40)
+
 
 @dataclass(frozen=True)
 class Series:
@@ -176,15 +181,19 @@ def _by_timing(series: Series) -> str | None:
     if not repetition or not echo or "EP" in series.technique:
         return None
     if inversion:
-        if inversion >= 1500 and echo >= 70:
+        if inversion >= _FLAIR_INVERSION_MS and echo >= _T2_ECHO_MS:
             return "FLAIR"
-        if 100 <= inversion <= 300 and repetition >= 2000:
+        if _within(inversion, _STIR_INVERSION_MS) and repetition >= _STIR_REPETITION_MS:
             return "STIR"
-        return "T1" if 400 <= inversion <= 1300 and echo <= 30 else None
+        return "T1" if _within(inversion, _T1_INVERSION_MS) and echo <= _T1_ECHO_MS else None
     if "GR" in series.technique:
-        return "T2star" if 12 <= echo <= 60 and (series.flip_angle or 90) <= 40 else None
+        return "T2star" if _within(echo, _T2_STAR_ECHO_MS) and _within(series.flip_angle, _T2_STAR_FLIP) else None
     if "SE" not in series.technique or "IR" in series.technique:
         return None
-    if repetition >= 1800:
-        return "T2" if echo >= 70 else "PD" if echo <= 45 else None
-    return "T1" if 250 <= repetition <= 900 and echo <= 30 else None
+    if repetition >= _T2_REPETITION_MS:
+        return "T2" if echo >= _T2_ECHO_MS else "PD" if echo <= _PD_ECHO_MS else None
+    return "T1" if _within(repetition, _T1_REPETITION_MS) and echo <= _T1_ECHO_MS else None
+
+
+def _within(value: float | None, limits: tuple[float, float]) -> bool:
+    return bool(value and limits[0] <= value <= limits[1])

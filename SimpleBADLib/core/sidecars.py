@@ -23,8 +23,8 @@ def _applying_to(image: Path, extension: str) -> list[Path]:
             inherited = sorted(fitting, key=lambda file: len(file.name)) + inherited
             if not (folder.name.startswith(("sub-", "ses-")) or folder.parent.name.startswith(("sub-", "ses-"))):
                 break
-    own = image.with_name(stem + extension)
-    return inherited + ([own] if own.is_file() else [])
+    beside = image.with_name(stem + extension)
+    return inherited + ([beside] if beside.is_file() else [])
 
 
 def _fits(sidecar: Path, parts: set[str]) -> bool:

@@ -6,8 +6,8 @@ import math
 import re
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from .grids import MAX_VOXELS, Grid, affine
 from .memory_images import as_itk_image, nifti_header_of
 from .sources import MemoryImage, Source
 
+_HEADER_LIMIT = 1 << 20
 _NRRD_ORIENTATION = (rb"(?i)^space: *(left|right|LPS|RAS|LAS)", rb"^space directions:")
 _METAIMAGE_ORIENTATION = (rb"^(TransformMatrix|Orientation|Rotation) *=",)
 
@@ -36,10 +37,7 @@ def grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
 
 
 def to_image(values: np.ndarray, grid: Grid) -> sitk.Image:
-    return _placed(sitk.GetImageFromArray(values), grid)
-
-
-def _placed(image: sitk.Image, grid: Grid) -> sitk.Image:
+    image = sitk.GetImageFromArray(values)
     image.SetSpacing(grid.spacing.tolist())
     image.SetOrigin(grid.to_world[:3, 3].tolist())
     image.SetDirection((grid.to_world[:3, :3] / grid.spacing).ravel().tolist())
@@ -52,30 +50,32 @@ def read_image(source: Source) -> tuple[np.ndarray, Grid]:
     return sitk.GetArrayFromImage(image), grid_of(image)
 
 
+def read_exact_values(source: Source) -> tuple[np.ndarray, Grid]:
+    """As `read_image`, but with the NaNs and infinities of a NIfTI image, which ITK reads as 0."""
+    with _opened(source) as (read, grid):
+        if not (header := nifti_header(source)):
+            return sitk.GetArrayFromImage(read()).reshape(grid.shape), grid
+        values = nifti.read_voxels(header, source) if isinstance(source, Path) else np.asarray(source.image.dataobj).T
+        return values.astype(values.dtype.newbyteorder("="), order="C").reshape(grid.shape), grid
+
+
 def read_volumes(path: Path) -> tuple[np.ndarray, Grid]:
     """(volumes, z, y, x) of a 3D or 4D image."""
-    with _reader_of(path, series=True) as (reader, grid):
-        return sitk.GetArrayFromImage(reader.Execute()).reshape(-1, *grid.shape), grid
+    with _opened(path, series=True) as (read, grid):
+        return sitk.GetArrayFromImage(read()).reshape(-1, *grid.shape), grid
 
 
 def read_grid(source: Source, segmentation: bool = False, series: bool = False) -> Grid:
     """Reads no voxels of a file, and refuses what the header alone shows to be unusable."""
-    if isinstance(source, MemoryImage):
-        return grid_of(open_image(source, segmentation))
-    with _reader_of(source, segmentation, series) as (_, grid):
+    with _opened(source, segmentation, series) as (_, grid):
         return grid
 
 
 def open_image(source: Source, segmentation: bool = False) -> sitk.Image:
     """A segmentation may be cropped to one slice, and one from Slicer may have layers."""
-    if isinstance(source, MemoryImage):
-        image = as_itk_image(source)
-        _check_header(image, image.GetNumberOfComponentsPerPixel(), source, segmentation, series=False)
-        return image[:, :, :, 0] if image.GetDimension() == 4 else image
-    with _reader_of(source, segmentation) as (reader, grid):
-        image = reader.Execute()
-    image = image[:, :, :, 0] if image.GetDimension() == 4 else image
-    return _placed(image, grid) if grid.is_sheared else image
+    with _opened(source, segmentation) as (read, _):
+        image = read()
+    return image[:, :, :, 0] if image.GetDimension() == 4 else image
 
 
 def nifti_header(source: Source) -> NiftiHeader | None:
@@ -85,27 +85,50 @@ def nifti_header(source: Source) -> NiftiHeader | None:
 
 
 @contextmanager
-def _reader_of(
-    path: Path, segmentation: bool = False, series: bool = False
-) -> Iterator[tuple[sitk.ImageFileReader, Grid]]:
-    if not path.is_file():
-        raise InputError(f"{path} {'is a folder, not an image' if path.is_dir() else 'does not exist'}.")
-    if not is_image_file(path.name):
-        raise InputError(f"{path} is not named like a NIfTI, NRRD or MetaImage file ({', '.join(IMAGE_SUFFIXES[:6])}).")
-    reader = sitk.ImageFileReader()
+def _opened(
+    source: Source, segmentation: bool = False, series: bool = False
+) -> Iterator[tuple[Callable[[], sitk.Image], Grid]]:
+    """For an image whose header is in order: the function that reads it, and its grid."""
+    if isinstance(source, MemoryImage):
+        image = as_itk_image(source)
+        _check_components(source, image, image.GetNumberOfComponentsPerPixel(), segmentation)
+        _check_size(source, image.GetSize(), segmentation, series)
+        yield lambda: image, grid_of(image)
+        return
+    if not source.is_file():
+        raise InputError(f"{source} {'is a folder, not an image' if source.is_dir() else 'does not exist'}.")
+    if not is_image_file(source.name):
+        raise InputError(f"{source} is not named like an image file ({', '.join(IMAGE_SUFFIXES[:6])}).")
     try:
-        if header := nifti_header(path):
-            _check_size(header.size, path)
-            nifti.check_orientation(header, path)
-        with nifti.readable(header, path) if header else nullcontext(path) as readable:
-            reader.SetFileName(str(readable))
-            reader.ReadImageInformation()
-            _check_header(reader, reader.GetNumberOfComponents(), path, segmentation, series)
-            grid = grid_of(reader)
-            yield reader, Grid(grid.size, nifti.sform_of(header)) if header and nifti.is_only_sheared(header) else grid
+        yield _open_file(source, segmentation, series)
     except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         cause = re.sub(r"^.*ERROR: (\w+\(\w+\): )?", "", str(error).strip(), flags=re.DOTALL).splitlines()[0]
-        raise InputError(f"{path} is damaged, cut short or not a NIfTI, NRRD or MetaImage file ({cause})") from error
+        raise InputError(f"{source} is damaged, cut short or not a NIfTI, NRRD or MetaImage file ({cause})") from error
+
+
+def _open_file(path: Path, segmentation: bool, series: bool) -> tuple[Callable[[], sitk.Image], Grid]:
+    if header := nifti_header(path):
+        _check_size(path, header.size, segmentation, series)
+        nifti.check_orientation(header, path)
+        nifti.require_whole(header, path)
+        if nifti.is_only_sheared(header):
+            return _without_itk(header, path, Grid(header.size[:3], nifti.sform_of(header)))
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    _check_components(path, reader, reader.GetNumberOfComponents(), segmentation)
+    _check_size(path, reader.GetSize(), segmentation, series)
+    if header and path.suffix.lower() == ".gz" and path.with_suffix("").exists():  # whose voxels ITK would read
+        return _without_itk(header, path, grid_of(reader))
+    return reader.Execute, grid_of(reader)
+
+
+def _without_itk(header: NiftiHeader, path: Path, grid: Grid) -> tuple[Callable[[], sitk.Image], Grid]:
+    def read() -> sitk.Image:
+        volumes = [to_image(volume, grid) for volume in nifti.as_itk_reads(nifti.read_voxels(header, path))]
+        return sitk.JoinSeries(volumes) if volumes[1:] else volumes[0]
+
+    return read, grid
 
 
 def require_orientation(path: Path) -> None:
@@ -115,30 +138,28 @@ def require_orientation(path: Path) -> None:
         return
     fields = _NRRD_ORIENTATION if name.endswith((".nrrd", ".nhdr")) else _METAIMAGE_ORIENTATION
     with path.open("rb") as file:
-        header = file.read(1 << 20)
+        header = file.read(_HEADER_LIMIT)
     if not all(re.search(field, header, re.MULTILINE) for field in fields):
         raise InputError(f"{path} states no orientation, so left and right are unknown. Convert it from DICOM again.")
 
 
-def _check_size(size: tuple[int, ...], path: Source) -> None:
+def _check_components(source: Source, image: sitk.Image | sitk.ImageFileReader, count: int, segmentation: bool) -> None:
+    if count > 1 and not (segmentation and image.HasMetaDataKey("Segment0_ID")):
+        raise InputError(f"{source} holds several values per voxel (colour, complex or 4D). Give one 3D volume.")
+    if count > 1:
+        _check_size(source, (*image.GetSize(), count), segmentation, series=True)
+
+
+def _check_size(source: Source, size: tuple[int, ...], segmentation: bool, series: bool) -> None:
     if math.prod(size) > MAX_VOXELS:
-        raise InputError(f"{path} has {' x '.join(map(str, size))} voxels, and the limit is {MAX_VOXELS:,}.")
-
-
-def _check_header(
-    image: sitk.Image | sitk.ImageFileReader, components: int, path: Source, segmentation: bool, series: bool
-) -> None:
-    size = image.GetSize()
-    _check_size((*size, components) if components > 1 else size, path)
-    if components > 1 and not (segmentation and image.HasMetaDataKey("Segment0_ID")):
-        raise InputError(f"{path} holds several values per voxel (colour, complex or 4D). Give one 3D volume.")
+        raise InputError(f"{source} has {' x '.join(map(str, size))} voxels, and the limit is {MAX_VOXELS:,}.")
     if math.prod(size[3:]) > 1 and not series:
         raise InputError(
-            f"{path} holds several values per voxel: it is a 4D series of {math.prod(size[3:])} volumes. "
+            f"{source} holds several values per voxel: it is a 4D series of {math.prod(size[3:])} volumes. "
             "Give one 3D volume or, for diffusion, put its .bval file beside it."
         )
     if len(size) < 3 or (min(size[:3]) < 2 and not segmentation):
-        raise InputError(f"{path} is a single slice ({' x '.join(map(str, size))}). Give a 3D volume.")
+        raise InputError(f"{source} is a single slice ({' x '.join(map(str, size))}). Give a 3D volume.")
 
 
 def write_image(path: Path, values: np.ndarray, grid: Grid, compressed: bool = True) -> None:

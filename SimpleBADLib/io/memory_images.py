@@ -22,14 +22,9 @@ def as_itk_image(source: MemoryImage) -> sitk.Image:
     image, header = _as_nifti(source)
     nifti.check_orientation(header, source)
     values = np.asarray(image.dataobj).T
-    if values.dtype.kind not in "buif" or values.ndim < 3:
+    if values.dtype.kind not in "buif" or values.ndim < 3 or values.size > np.prod(values.shape[-3:]):
         raise InputError(f"{source} is a single slice, or holds several values per voxel. Give one 3D volume.")
-    # ITK reads non-numbers in a NIfTI file as 0.
-    values = np.nan_to_num(values, posinf=0, neginf=0) if values.dtype.kind == "f" else values
-    values = values.astype(np.promote_types(values.dtype, np.uint8), copy=False)  # ITK has no bool, and one byte order
-    if (volumes := values.size // np.prod(values.shape[-3:])) > 1:
-        raise InputError(f"{source} is a 4D series of {volumes} volumes. Give one 3D volume.")
-    result = sitk.GetImageFromArray(values.reshape(values.shape[-3:]))
+    result = sitk.GetImageFromArray(nifti.as_itk_reads(values).reshape(values.shape[-3:]))
     form = _form_that_itk_reads(image, header)
     lengths = np.linalg.norm(form[:3, :3], axis=0)
     spacing = lengths if nifti.is_only_sheared(header) else np.array(header.pixdim[1:4])

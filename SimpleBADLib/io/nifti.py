@@ -5,26 +5,23 @@ their source.
 """
 
 import gzip
-import shutil
-import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
 from pathlib import Path
 
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.nifti_header import SFORM_OFFSET, NiftiHeader, open_nifti
+from ..core.nifti_header import NiftiHeader, open_nifti
 from ..core.notices import WARNING, Notice
 from ..core.truncation import gzip_length
 from .grids import RAS_TO_LPS, Grid, apply
-from .scratch import scratch_folder
 
 SUFFIXES = (".nii", ".nii.gz")
 
 _NOTABLE_MM = 1.0
 _SHEAR_TOLERANCE = 9e-5  # a little stricter than ITK's
 _SPACING_TOLERANCE = 0.02
+_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 
 
 def sform_of(header: NiftiHeader) -> np.ndarray:
@@ -56,27 +53,32 @@ def check_orientation(header: NiftiHeader, name: object) -> None:
         raise InputError(f"The sform and pixdim of {name} state different voxel sizes, so viewers disagree about it.")
 
 
-@contextmanager
-def readable(header: NiftiHeader, path: Path) -> Iterator[Path]:
-    """The file, or a copy whose voxels ITK reads. The copy of a sheared file has upright axes."""
+def require_whole(header: NiftiHeader, path: Path) -> None:
+    """ITK fills what a truncated file lacks with zeros, and says nothing."""
     compressed = path.suffix.lower() == ".gz"
     length = gzip_length(path) if compressed else path.stat().st_size
     if compressed and length != header.file_bytes:  # it may have several members
         with gzip.open(path) as stream:
             length = stream.seek(header.file_bytes)
-    if length < header.file_bytes:  # ITK would fill the rest with zeros, and say nothing
+    if length < header.file_bytes:
         raise EOFError(f"it has {length:,} of {header.file_bytes:,} bytes")
-    # Beside x.nii, ITK reads the header of x.nii.gz with the voxels of x.nii.
-    if not is_only_sheared(header) and not (compressed and path.with_suffix("").exists()):
-        yield path
-        return
-    with scratch_folder() as folder:
-        with open_nifti(path) as original, (folder / "copy.nii").open("wb") as copy:
-            shutil.copyfileobj(original, copy)
-            if is_only_sheared(header):
-                copy.seek(SFORM_OFFSET)
-                copy.write(struct.pack(f"{header.byte_order}12f", *(np.eye(3, 4) * header.pixdim[1:5]).ravel()))
-        yield folder / "copy.nii"
+
+
+def read_voxels(header: NiftiHeader, path: Path) -> np.ndarray:
+    """(volumes, z, y, x), where ITK would not read them, or not as they are. It is slower than ITK."""
+    if header.datatype not in _TYPES:
+        raise InputError(f"{path} holds several values per voxel (colour or complex). Give one 3D volume.")
+    with open_nifti(path) as file:
+        kind = header.byte_order + _TYPES[header.datatype]
+        values = np.frombuffer(file.read(), kind, math.prod(header.size), header.voxel_offset)
+    values, (slope, intercept) = values.reshape(-1, *header.size[2::-1]), header.scaling
+    return values if header.scaling == (1, 0) else values.astype(float) * slope + intercept
+
+
+def as_itk_reads(values: np.ndarray) -> np.ndarray:
+    """With 0 for what is no number, and in one of its types."""
+    values = np.nan_to_num(values, posinf=0, neginf=0) if values.dtype.kind == "f" else values
+    return values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)
 
 
 def disagreement(header: NiftiHeader | None, grid: Grid, sequence: str | None, path: Path) -> Notice | None:

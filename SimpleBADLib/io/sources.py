@@ -15,6 +15,7 @@ from ..core.sequence_kinds import SEQUENCE_KINDS
 from ..core.sequences import MASK, is_image_file, recognise
 
 _BIDS_PARTS = ("anat", "dwi")
+_DICOM_PREAMBLE = 128
 _PAIR = r"(?:study|series|uid|b|echo|part)=[\w.\-]*"
 _SELECTING = re.compile(rf"(.*)#({_PAIR}(?:,{_PAIR})*)", re.DOTALL)
 
@@ -82,21 +83,21 @@ def visible_entries(folder: Path) -> list[Path]:
     return sorted(entries, key=lambda entry: entry.name)
 
 
-def _own_images(folder: Path) -> list[Path]:
+def _image_files(folder: Path) -> list[Path]:
     return [entry for entry in visible_entries(folder) if is_image_file(entry.name) and not entry.is_dir()]
 
 
 def is_part_of_a_study(folder: Path) -> bool:
     """A folder of image files that is named as in BIDS, or after their sequence. "T2" may also be a time point."""
     name, sequences = folder.name.lower(), {sequence.lower(): sequence for sequence in SEQUENCE_KINDS}
-    if not (name in (*_BIDS_PARTS, *sequences) and folder.is_dir() and (files := _own_images(folder))):
+    if not (name in (*_BIDS_PARTS, *sequences) and folder.is_dir() and (files := _image_files(folder))):
         return False
     return name in _BIDS_PARTS or {recognise(file.name) for file in files} <= {sequences[name], MASK, None}
 
 
 def images_in(folder: Path) -> list[Path]:
     parts = [folder, *filter(is_part_of_a_study, visible_entries(folder))]
-    return [file for part in parts for file in _own_images(part)]
+    return [file for part in parts for file in _image_files(part)]
 
 
 def is_dicom(file: Path) -> bool:
@@ -104,10 +105,10 @@ def is_dicom(file: Path) -> bool:
         return False
     try:
         with file.open("rb") as stream:
-            start = stream.read(132)
+            start = stream.read(_DICOM_PREAMBLE + 4)
     except OSError:
         return False
-    return start[128:] == b"DICM" or start.startswith(b"\x08\x00")  # some archives drop the preamble
+    return start[_DICOM_PREAMBLE:] == b"DICM" or start.startswith(b"\x08\x00")  # some archives drop the preamble
 
 
 def files_under(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:

@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import subprocess
 import sys
@@ -14,13 +15,19 @@ import SimpleBADLib
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.io.cohorts.selection import select
 from SimpleBADLib.io.grids import affine, apply
+from SimpleBADLib.io.images import read_exact_values
 from SimpleBADLib.io.masks import read_study_mask
 from SimpleBADLib.io.scans import read_scan
+from SimpleBADLib.io.sources import as_source
 from SimpleBADLib.io.study import Study
 
 VALUES = np.random.default_rng(0).uniform(1, 100, (20, 22, 24)).astype(np.float32)
 IMAGE = nibabel.Nifti1Image(VALUES, np.eye(4))
 LOADERS = [nibabel.load, sitk.ReadImage]
+QUIRKS = [
+    *("only a qform", "only an sform", "an aligned sform elsewhere", "a scanner's sform elsewhere"),
+    *("sheared beside a qform", "none", "scaled", "4D", "NaN", "big-endian", "microns"),
+]
 
 
 def in_memory(image):
@@ -52,28 +59,26 @@ def a_file(path, seed, quirk):
     return path
 
 
-@pytest.mark.parametrize("load", LOADERS)
-@pytest.mark.parametrize(
-    "quirk",
-    [
-        *("only a qform", "only an sform", "an aligned sform elsewhere", "a scanner's sform elsewhere"),
-        *("sheared", "sheared beside a qform", "none", "scaled", "4D", "NaN", "big-endian", "microns"),
-    ],
-)
+@pytest.mark.parametrize(("load", "quirk"), [*itertools.product(LOADERS, QUIRKS), (nibabel.load, "sheared")])
 def test_an_image_of_a_file_gives_the_same_scan_to_the_last_bit(tmp_path, monkeypatch, load, quirk):
     for seed in range(4):
         file = a_file(tmp_path / f"{seed}.nii", seed, quirk)
         expected = read_scan(file, "T1")
         with monkeypatch.context() as patch:
             patch.setattr(tempfile, "tempdir", str(tmp_path / "nothing may be written"))
-            if (quirk, load) == ("sheared", sitk.ReadImage):
-                pytest.skip("ITK does not open such a file")
             scan = in_memory(load(file))
         assert scan.in_memory and not expected.in_memory and str(scan.path) == "<T1 in memory>"
         assert scan.fingerprint == expected.fingerprint and scan.description == expected.description
         np.testing.assert_array_equal(scan.stored_grid.to_world, expected.stored_grid.to_world)
         assert bool(expected.warning) == (quirk in ("an aligned sform elsewhere", "sheared beside a qform"))
         assert load is sitk.ReadImage or bool(scan.warning) == bool(expected.warning)
+
+
+@pytest.mark.parametrize("quirk", ["NaN", "scaled", "big-endian", "4D", "sheared"])
+def test_exact_values_are_nibabels(tmp_path, quirk):
+    file = a_file(tmp_path / "map.nii.gz", 0, quirk)
+    for source in (file, as_source(nibabel.load(file), "map")):
+        np.testing.assert_array_equal(read_exact_values(source)[0], nibabel.load(file).get_fdata().squeeze().T)
 
 
 @pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image, nibabel.MGHImage, sitk.Image])

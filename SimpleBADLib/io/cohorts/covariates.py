@@ -14,6 +14,8 @@ _TITLES = {
 }
 _SEXES = {"M": ("m", "male", "männlich"), "F": ("f", "female", "w", "weiblich")}
 _YEARS_PER_UNIT = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1.0}
+_GAUSS_PER_TESLA, _STRONGEST_TESLA, _LOW_FIELD_TESLA = 10_000, 100, 1.2
+_ANONYMOUS_YEAR = 1900  # as anonymisers write it
 # Thousands are grouped only where a decimal mark or a space shows it. "1,234" alone stays as it is.
 _NUMBER = re.compile(r"([+-]?(?:\d{1,3}(?:([.,'’])\d{3})+(?=(?!\2)[.,]\d)|\d{1,3}(?: \d{3})+|\d+))(?:[.,](\d+))?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -58,8 +60,8 @@ def from_header(fields: Mapping[str, str]) -> dict[str, str]:
     }
     with suppress(ValueError):
         tesla = float(fields.get("MagneticFieldStrength", ""))
-        tesla = tesla / 10_000 if tesla > 100 else tesla  # older GE scanners state gauss
-        found["field_strength"] = f"{round(tesla * 2) / 2 if tesla > 1.2 else tesla:g}"  # a "3 T" magnet has 2.89
+        tesla = tesla / _GAUSS_PER_TESLA if tesla > _STRONGEST_TESLA else tesla  # as older GE scanners state it
+        found["field_strength"] = f"{round(tesla * 2) / 2 if tesla > _LOW_FIELD_TESLA else tesla:g}"  # "3 T" is 2.89
     return tidy(found)
 
 
@@ -69,4 +71,4 @@ def _age(fields: Mapping[str, str]) -> str:
     except ValueError:
         return ""
     years = scanned.year - born.year - ((scanned.month, scanned.day) < (born.month, born.day))
-    return str(years) if born < scanned and born.year > 1900 else ""  # anonymisers write 1900, or one date for all
+    return str(years) if born < scanned and born.year > _ANONYMOUS_YEAR else ""  # or one date for all

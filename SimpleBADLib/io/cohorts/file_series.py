@@ -42,7 +42,7 @@ def covariates_of_files(files: list[Path]) -> dict[str, str]:
     return covariates.from_header({key: str(value) for key, value in fields if value is not None})
 
 
-def _own_name(file: Path) -> str:
+def _name_without_folder(file: Path) -> str:
     """A folder named like "post_12" often recurs in its files' names, and says nothing about their weighting."""
     name, folder = without_suffix(file.name), file.parent.resolve()
     if not is_part_of_a_study(folder):
@@ -51,7 +51,7 @@ def _own_name(file: Path) -> str:
 
 
 def _describe(file: Path, fields: dict[str, Any]) -> list[Series]:
-    name, description = _own_name(file), str(fields.get("SeriesDescription") or "")
+    name, description = _name_without_folder(file), str(fields.get("SeriesDescription") or "")
     repeat, echo = _word(_REPEAT, name), _word(_ECHO, name)
     series = Series(
         (name,),

@@ -19,6 +19,7 @@ from .file_series import series_of_files
 from .found import Found, link_subjects, listing, selection_of, short_hash
 
 _VISIT = re.compile(r"(?i)(ses|session|visit|tp|time ?point|week|month|follow.?up)[\W_]*\d*|baseline|\d{4}-?\d\d-?\d\d")
+_ID_STEM = 40  # letters that are kept before a hash
 _ARCHIVES = (".zip", ".7z", ".tar", ".tgz", ".tar.gz", ".rar", ".iso")
 
 
@@ -42,7 +43,7 @@ def find_in(folder: Path, listener: Listener = ignore) -> tuple[list[Found], lis
     root = Path(os.path.abspath(folder))  # noqa: PTH100, as links keep their names
     if sessions := find_sessions(root):
         return sessions, _notes(root, sessions, "sub-")
-    own, inner = _files_study(root), dict[Path, _Contents]()
+    at_root, inner = _files_study(root), dict[Path, _Contents]()
     for entry in visible_entries(root):
         if entry.is_dir() and not is_part_of_a_study(entry):
             _walk(entry, inner.setdefault(entry, _Contents()), {root.resolve()})
@@ -50,18 +51,18 @@ def find_in(folder: Path, listener: Listener = ignore) -> tuple[list[Found], lis
     require_within_limit(len(studies), folder)
     groups = [[entry for entry in visible_entries(root) if entry.is_file()], *(c.other_files for c in inner.values())]
     groups = [files for files in groups if any(map(is_dicom, files))]
-    if own and _has_sequence(own):
+    if at_root and _has_sequence(at_root):
         if sum(study.place.parent == root for study in studies) > 1:
             raise InputError(f"{folder} holds both scans and folders of scans. Move one kind out, or use a table.")
-        own.id = as_id(root.name)
-        return [own], [f"{folder} holds image files, so the DICOM files in it are not used."] if groups else []
+        at_root.id = as_id(root.name)
+        return [at_root], [f"{folder} holds image files, so the DICOM files in it are not used."] if groups else []
     dicom = []
     if groups:
         from ..dicom.folders import find_studies
 
         dicom = find_studies(root, groups, listener)
     unnamed = [study for contents in inner.values() for study in contents.unnamed]
-    found = _with_loose_files([*studies, *dicom], [*unnamed, *([own] if own else [])], root)
+    found = _with_loose_files([*studies, *dicom], [*unnamed, *([at_root] if at_root else [])], root)
     if not found:
         packed = [entry.name for entry in visible_entries(root) if entry.name.lower().endswith(_ARCHIVES)]
         advice = f" Unpack {listing(packed)} first." if packed else ""
@@ -97,7 +98,7 @@ def _walk(folder: Path, contents: _Contents, above: set[Path]) -> None:
             _walk(entry, contents, above | {folder.resolve()})
 
 
-def _own_folders(found: list[Found], root: Path) -> list[Path | None]:
+def _exclusive_folders(found: list[Found], root: Path) -> list[Path | None]:
     """For each study, the widest folder that holds no other."""
     counts = Counter(folder for study in found for folder in (study.place, *study.place.parents))
     chains = [[f for f in (*reversed(study.place.parents), study.place) if f.is_relative_to(root)] for study in found]
@@ -106,7 +107,7 @@ def _own_folders(found: list[Found], root: Path) -> list[Path | None]:
 
 def _with_loose_files(found: list[Found], unnamed: list[Found], root: Path) -> list[Found]:
     """Image files in a DICOM study's own folder, such as its mask, belong to it. Others are studies to be named."""
-    owners = {folder: study for folder, study in zip(_own_folders(found, root), found, strict=True) if study.uid}
+    owners = {folder: study for folder, study in zip(_exclusive_folders(found, root), found, strict=True) if study.uid}
     for loose in unnamed:
         owner = next((owners[folder] for folder in (loose.place, *loose.place.parents) if folder in owners), None)
         if owner:
@@ -118,21 +119,21 @@ def _with_loose_files(found: list[Found], unnamed: list[Found], root: Path) -> l
 
 def _name(found: list[Found], root: Path) -> None:
     """Ids come from folders' names. Studies that share a folder are told apart by a hash of their UID."""
-    for study, own in zip(found, _own_folders(found, root), strict=True):
-        parts = (own or study.place).relative_to(root).parts
+    for study, widest in zip(found, _exclusive_folders(found, root), strict=True):
+        parts = (widest or study.place).relative_to(root).parts
         named_after_it = any(series.source.name.startswith(study.place.name) for series in study.series)
         if not study.uid and named_after_it and not _VISIT.fullmatch(study.place.name):
             parts = (study.place.name,)  # the folders above only group the studies
-        elif not study.uid and own == root and study.place != root:
+        elif not study.uid and widest == root and study.place != root:
             parts = study.place.relative_to(root).parts[:1]
-        shared = [f"study-{study.uid}"] if own is None and study.uid else []
+        shared = [f"study-{study.uid}"] if widest is None and study.uid else []
         study.id = as_id("_".join([*parts, *shared]) or root.name)
         if len(parts) > 1 and _VISIT.fullmatch(parts[-1]):
             study.subject = as_id("_".join(parts[:-1]))
     counts = Counter(folder_key(study.id) for study in found)
     for study in found:
         if counts[folder_key(study.id)] > 1:
-            study.id = as_id(f"{study.id[:40]}-{short_hash(study.place.relative_to(root).as_posix(), study.uid)}")
+            study.id = as_id(f"{study.id[:_ID_STEM]}-{short_hash(study.place.relative_to(root).as_posix(), study.uid)}")
 
 
 def _notes(root: Path, found: list[Found], prefix: str = "") -> list[str]:
