@@ -1,138 +1,191 @@
-"""Scores one aligned study, with a model or with the fused method alone."""
+"""The one way from scans to a result: align, score, find. `examine`, `detect` and `evaluate` all take it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 
 import torch
-from torch.nn.functional import interpolate
 
-from .alignment.aligned_study import LoadedStudy, aligned_values
-from .alignment.registration import Alignment
-from .alignment.template import Region
+from .alignment.aligned_study import AlignedStudy, LoadedStudy, align
+from .alignment.template import Region, template_region
 from .core.errors import InputError
+from .core.method_kinds import METHOD_KINDS, chosen_methods, finding_method, method_class
 from .core.model_card import ModelCard
-from .core.options import FUSED, chosen_methods
+from .core.notices import SHIFT, WARNING, Notice
+from .core.options import ExamineOptions, Names
 from .core.study_record import StudyRecord
-from .methods.calibration import display_scale
-from .methods.fused.study import FusedStudy, in_skull_box, skull_region
-from .methods.protocol import NotApplicableError
+from .findings.detection import find
+from .methods.protocol import Method, NormalisedStudy, NotApplicableError, ScoreMap
 from .model.appearance import measure_traits
+from .model.last_model import open_model
 from .model.likeness import acquisition_shifts, appearance_shifts
 from .model.model import Model
+from .result.assembly import assemble
+from .result.result import Result
 
 _NOTABLY_UNEXAMINED = 0.1
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class ScoredStudy:
-    sequences: list[str]  # those that were scored, in the model's order
-    values: torch.Tensor  # (sequences, voxels), NaN where not covered; normalised if there is a model
-    maps: dict[str, torch.Tensor] = field(default_factory=dict)  # by method: (voxels,), NaN where not examined
-    fused: FusedStudy | None = None  # its map reaches beyond a brain region, and `maps` has only that part
+    study: NormalisedStudy
+    maps: dict[str, ScoreMap] = field(default_factory=dict)  # by method
     skipped: dict[str, str] = field(default_factory=dict)  # method -> reason
-    warnings: list[str] = field(default_factory=list)
-    shifts: list[str] = field(default_factory=list)
+
+    def study_score(self, method: str) -> float:
+        found = self.maps[method]
+        return method_class(method).study_score(found.scores if found.volume is None else found.volume)
 
 
-def methods_to_run(model: Model | None, names: str | Iterable[str] | None) -> list[str]:
-    """The named methods, or all that there are. A damaged model is refused here, before any study is read."""
+@dataclass(frozen=True)
+class Pipeline:
+    """A run's choices, settled and checked before any study is read."""
+
+    model: Model | None
+    methods: list[str]
+    offered: list[str]  # those of them that the model can run
+    region_name: str
+    spacing: int
+    engine: str
+    options: ExamineOptions
+    device: torch.device
+
+    @classmethod
+    def of(cls, options: ExamineOptions, device: torch.device, region: str | None = None) -> "Pipeline":
+        model = None if options.model is None else open_model(options.model, device)
+        methods, offered = _methods_to_run(model, options.methods)
+        grid, engine = (region or "brain", options.spacing or 1), options.engine or "torch"
+        if model:
+            grid, engine = (model.region.name, model.region.spacing), options.engine or model.card.settings.engine
+            if options.spacing not in (None, grid[1]) or region not in (None, grid[0]):
+                raise InputError(
+                    f"{model.folder} works at {grid[1]} mm, on its own region and grid: the {grid[0]}. "
+                    "Leave --spacing and --region out."
+                )
+        return cls(model, methods, offered, *grid, engine, replace(options, model=None), device)
+
+    @property
+    def card(self) -> ModelCard | None:
+        return self.model.card if self.model else None
+
+    @property
+    def region(self) -> Region:
+        return self.model.region if self.model else template_region(self.region_name, self.spacing)
+
+    @property
+    def sequences(self) -> list[str] | None:
+        """Those to read, in the model's order, or None for all that a study has."""
+        return self.card.sequences if self.card else None
+
+    @property
+    def recipe(self) -> list[object]:
+        """All that decides a result, apart from the study."""
+        grid = self.region_name, self.spacing
+        return [self.model and self.model.state, self.methods, self.offered, grid, self.engine, self.options.recipe]
+
+    def method(self, name: str) -> Method:
+        return self.model.method(name) if self.model else method_class(name)()
+
+    def align(self, loaded: LoadedStudy, pictures: Path | None = None) -> AlignedStudy:
+        return align(loaded, self.engine, self.device, pictures)
+
+    def score(self, aligned: AlignedStudy) -> ScoredStudy:
+        region, sequences = self.region, aligned.sequences
+        aligned.resample(region, *(method_class(name).region_read(aligned, region) for name in self.offered))
+        values, channels = aligned.values_in(region), list(range(len(sequences)))
+        if self.model:
+            channels = self.model.channels(sequences)
+            values = self.model.normalised(values, channels)
+        scored = ScoredStudy(NormalisedStudy(aligned, region, values, channels))
+        for name in self.methods:
+            try:
+                scored.maps[name] = self.method(name).score(scored.study)
+            except NotApplicableError as reason:
+                scored.skipped[name] = str(reason)
+        files = ", ".join(str(scan.path) for scan in aligned.scans.values())
+        if not scored.maps:
+            raise InputError(f"No method can score {files}: {'; '.join(scored.skipped.values())}.")
+        if not _share_examined(scored):
+            raise InputError(f"{files} and the model have no part of the head in common.")
+        return scored
+
+    def result(self, scored: ScoredStudy) -> Result:
+        record, findings = self._record(scored), None
+        if name := finding_method(scored.maps):
+            rate = partial(method_class(name).healthy_rate, self.card, scored.study.aligned.sequences)
+            findings = find(scored.maps[name], scored.study, record.scales[name].threshold, rate)
+            record.findings = findings.described
+            record.add_notices(findings.notices)
+        z = self._z_scores(scored) if self.options.z_maps else None
+        return assemble(record, scored.study, scored.maps, findings, z, self.card, self.options)
+
+    def _record(self, scored: ScoredStudy) -> StudyRecord:
+        aligned = scored.study.aligned
+        record = aligned.record(self.spacing, self.options.space)
+        record.skipped, record.scores = scored.skipped, {name: scored.study_score(name) for name in scored.maps}
+        record.scales = {name: method_class(name).scale(self.card, aligned.sequences) for name in scored.maps}
+        if self.card:
+            record.model_id, record.region = self.card.id, self.region_name
+        record.add_notices([*self._shifts(aligned), *self._limits(scored, record)])
+        return record
+
+    def _shifts(self, aligned: AlignedStudy) -> list[Notice]:
+        cohort, study = self.card.cohort if self.card else None, aligned.loaded.study
+        traits = measure_traits(aligned.scans, aligned.sequences, aligned.values_in(self.region), self.region)
+        notices = [Notice("unlike_in_appearance", SHIFT, text) for text in appearance_shifts(traits, cohort)]
+        if cohort:
+            facts = study.covariates, study.age, aligned.loaded.b_value, aligned.alignment.stripped
+            notices += [Notice("unlike_in_acquisition", SHIFT, text) for text in acquisition_shifts(*facts, cohort)]
+        return notices
+
+    def _limits(self, scored: ScoredStudy, record: StudyRecord) -> Iterator[Notice]:
+        """What was not examined, or not as well as it could be."""
+        aligned = scored.study.aligned
+        for name, reason in scored.skipped.items():
+            yield Notice("method_skipped", WARNING, f"{name.upper()} was skipped: {reason}.")
+        if missing := [name for name in self.sequences or [] if name not in aligned.sequences]:
+            yield Notice("sequence_missing", WARNING, f"Scored without {', '.join(missing)}, which the model also has.")
+        if self.sequences and (unknown := [name for name in aligned.loaded.study.images if name not in self.sequences]):
+            text = f"The model has no {', '.join(unknown)}, which is therefore not examined."
+            yield Notice("sequence_unknown", WARNING, text)
+        for score_map in scored.maps.values():
+            yield from score_map.notices
+        if (left_out := 1 - _share_examined(scored)) > _NOTABLY_UNEXAMINED:
+            cause = "a sequence or the model" if self.model else "a sequence"
+            text = f"{left_out:.0%} of the {self.region_name} was not examined: {cause} does not cover it."
+            yield Notice("not_examined", WARNING, text)
+        if self.model and not all(scale.calibrated for scale in record.scales.values()):
+            text = "The model is not calibrated for this set of sequences: scales are estimates."
+            yield Notice("not_calibrated", WARNING, text)
+
+    def _z_scores(self, scored: ScoredStudy) -> torch.Tensor:
+        """Against the cohort's mean, or without a model against the patient's own tissues."""
+        if self.model:
+            return self.model.atlas.z(scored.study.values, scored.study.channels)
+        tissue = next(found.tissue for found in scored.maps.values() if found.tissue)
+        return tissue.z(self.region.indices.to(self.device))
+
+
+def _share_examined(scored: ScoredStudy) -> float:
+    first = next(iter(scored.maps.values()))
+    return float((first.scores.isfinite() if first.covered is None else first.covered).float().mean())
+
+
+def _methods_to_run(model: Model | None, names: Names | None) -> tuple[list[str], list[str]]:
+    """The named methods or all that there are, and those of them that can run. A damaged model is refused here."""
     if model is None:
-        if names is not None and (others := [name for name in chosen_methods(names) if name != FUSED]):
+        unaided = [name for name, kind in METHOD_KINDS.items() if not kind.needs_model]
+        methods = unaided if names is None else chosen_methods(names)
+        if others := [name for name in methods if name not in unaided]:
             raise InputError(f"{', '.join(others).upper()} cannot run without a model. Name one with --model.")
-        return [FUSED]
-    methods = model.card.methods if names is None else chosen_methods(names)
-    reasons = []
+        return methods, methods
+    methods, reasons = model.card.methods if names is None else chosen_methods(names), {}
     for name in methods:
         try:
-            _ = model.site_norms if name == FUSED else model.method(name)
+            model.method(name)
         except NotApplicableError as reason:
-            reasons.append(f"{name}: {reason}")
+            reasons[name] = f"{name}: {reason}"
     if len(reasons) == len(methods):
-        raise InputError(f"{model.folder} offers none of the methods ({'; '.join(reasons)}).")
-    return methods
-
-
-def study_score(method: str, scores: torch.Tensor) -> float:
-    """From a map that is NaN where it was not examined or is left out.
-
-    For the fused map it is the strength of the first finding, or of what came nearest to being one.
-    """
-    if method == FUSED and not scores.isnan().all():
-        return float(scores.nan_to_num().max())
-    return float(scores.nanmean())
-
-
-def score_study(
-    loaded: LoadedStudy,
-    alignment: Alignment,
-    model: Model | None,
-    methods: Iterable[str],
-    region: Region,
-    device: torch.device,
-    without: torch.Tensor | None = None,
-) -> ScoredStudy:
-    """`loaded` holds sequences of the model only, in its order. The region's voxels `without` count as not covered."""
-    methods = list(methods)
-    regions = [region, skull_region(loaded, region.spacing)] if FUSED in methods else [region]
-    sequences, (values, *skull) = aligned_values(loaded, alignment, regions, device)
-    if without is not None:
-        values.masked_fill_(without, torch.nan)
-        for own in skull:
-            left_out = interpolate(region.to_volume(without.float())[None, None], regions[1].mask.shape) > 0
-            own.masked_fill_(left_out.flatten()[regions[1].indices.to(device)], torch.nan)
-    scored, cohort = ScoredStudy(sequences, values), model.card.cohort if model else None
-    scored.shifts = appearance_shifts(measure_traits(loaded.scans, sequences, values, region), cohort)
-    channels = model.channels(sequences) if model else list(range(len(sequences)))
-    if model:
-        acquisition = loaded.study.covariates, loaded.study.age, loaded.b_value, alignment.stripped
-        scored.shifts += acquisition_shifts(*acquisition, model.card.cohort)
-        model.normalise_(values, channels)
-    for name in methods:
-        try:
-            if name == FUSED:
-                scans, norms = in_skull_box(skull.pop(), regions[1].spacing), model.site_norms if model else None
-                scored.fused = FusedStudy.of(scans, sequences, region.spacing, norms, channels)
-                scored.maps[name] = scored.fused.scores.flatten()[region.indices.to(device)]
-            elif model:
-                scored.maps[name] = model.method(name).score(values, channels)
-        except NotApplicableError as reason:
-            scored.skipped[name] = str(reason)
-    _check(scored, loaded, model, region)
-    return scored
-
-
-def _check(scored: ScoredStudy, loaded: LoadedStudy, model: Model | None, region: Region) -> None:
-    files = ", ".join(str(loaded.scans[name].path) for name in scored.sequences)
-    if not scored.maps:
-        raise InputError(f"No method can score {files}: {'; '.join(scored.skipped.values())}.")
-    published = next((scores for name, scores in scored.maps.items() if name != FUSED), None)
-    slabs = scored.fused.slabs if scored.fused else []
-    whole = [row for row, name in enumerate(scored.sequences) if name not in slabs]
-    covered = scored.values[whole].isfinite().all(0) if published is None else published.isfinite()
-    examined = float(covered.float().mean())
-    if examined == 0:
-        raise InputError(f"{files} and the model have no part of the head in common.")
-    scored.warnings += [f"{name.upper()} was skipped: {reason}." for name, reason in scored.skipped.items()]
-    if model and (missing := [name for name in model.card.sequences if name not in scored.sequences]):
-        scored.warnings.append(f"Scored without {', '.join(missing)}, which the model also has.")
-    if model and (unknown := [name for name in loaded.study.images if name not in model.card.sequences]):
-        scored.warnings.append(f"The model has no {', '.join(unknown)}, which is therefore not examined.")
-    if slabs:
-        scored.warnings.append(
-            f"{', '.join(slabs)} covers only part of the brain. Elsewhere, fused uses the other sequences."
-        )
-    if examined < 1 - _NOTABLY_UNEXAMINED:
-        cause = "a sequence or the model" if model else "a sequence"
-        scored.warnings.append(f"{1 - examined:.0%} of the {region.name} was not examined: {cause} does not cover it.")
-
-
-def record_scores(record: StudyRecord, scored: ScoredStudy, card: ModelCard | None) -> None:
-    record.skipped, record.shifts = scored.skipped, scored.shifts
-    maps = scored.maps | ({FUSED: scored.fused.scores} if scored.fused else {})
-    record.scores = {name: study_score(name, scores) for name, scores in maps.items()}
-    record.scales = {name: display_scale(card, name, scored.sequences) for name in maps}
-    record.warnings += scored.warnings
-    if card:
-        record.model_id, record.region = card.id, card.grid.region
-        if not all(scale.calibrated for scale in record.scales.values()):
-            record.warnings.append("The model is not calibrated for this set of sequences: scales are estimates.")
+        raise InputError(f"{model.folder} offers none of the methods ({'; '.join(reasons.values())}).")
+    return methods, [name for name in methods if name not in reasons]

@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["core", "studies", "alignment", "methods", "findings", "model", "evaluation", "reports", "workflows", "cli"]
+LAYERS = [
+    *("core", "runtime", "io", "alignment", "methods", "findings", "model", "reports", "result", "pipeline"),
+    *("evaluation", "datasets", "verbs", "cli"),
+]
 SLICER = {"slicer", "qt", "ctk", "vtk", "vtkmodules"}
 NOT_EVERYWHERE = {"fcntl", "grp", "pwd", "resource", "termios", "msvcrt", "winreg"}
 FILES = [path.relative_to(ROOT) for path in sorted((ROOT / "SimpleBADLib").rglob("*.py"))]
@@ -42,8 +45,14 @@ def test_a_layer_imports_only_what_it_may(layer):
         assert not foreign
     if layer == "methods":
         assert foreign <= {"torch", "numpy", "scipy"}
-        assert {name[2] for name in imported if name[:2] == ["SimpleBADLib", "alignment"]} <= {"filters"}
-        assert own <= {"core", "alignment", "methods"}
+
+
+def test_no_code_outside_the_methods_and_their_registry_names_one():
+    for file in FILES:
+        if file.parts[1] != "methods" and file.name not in ("method_kinds.py", "self_test.py"):
+            tree = ast.parse((ROOT / file).read_text(encoding="utf-8"))
+            texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+            assert not texts & {"bm", "pm", "ae", "fused"}, file
 
 
 def test_every_part_of_the_library_is_a_known_layer():

@@ -1,8 +1,12 @@
 """The manual's examples run, its links lead somewhere, and the messages that it quotes exist."""
 
+import doctest
+import inspect
 import re
+import runpy
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +18,8 @@ from SimpleBADLib.io.cohorts.tables import write_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPTION = r"--[a-z][a-z-]+"
+OF_OTHER_PROGRAMS = {"--only", "--no-deps"}
 
 
 def text_of(page):
@@ -57,17 +63,40 @@ def test_the_commands_of_a_page_run_in_turn(page, a_users_folder):
 
 
 def test_the_python_examples_run(a_users_folder, capsys):
-    for page in ("docs/command-line.md", "docs/evaluation.md"):
-        exec(examples_in(page, "python")[0], {"SimpleBADLib": SimpleBADLib})
+    program = "\n".join([*examples_in("docs/api.md", "python")[::-1], examples_in("docs/evaluation.md", "python")[0]])
+    exec(program, {})
     assert "left" in capsys.readouterr().out and Path("DIR/report.html").is_file()
+    for name in ("Notice", "Model", "Study", "examine", "inspect", "convert", "register", "info", "export"):
+        run_docstring(getattr(SimpleBADLib, name))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_option_in_an_example_exists(page, capsys):
-    for verb, *words in commands_in(page):
+def run_docstring(public):
+    members = (
+        [member for name, member in inspect.getmembers(public) if name[0] != "_"] if isinstance(public, type) else []
+    )
+    for text in map(inspect.getdoc, (public, *members)):
+        exec(
+            "".join(example.source for example in doctest.DocTestParser().get_examples(text or "")),
+            {"sb": SimpleBADLib},
+        )
+
+
+def test_the_worked_script_runs(a_users_folder, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["in_memory.py", "t1.nii.gz", "flair.nii.gz", "out"])
+    runpy.run_path(ROOT / "examples" / "in_memory.py")
+    assert "mean score" in capsys.readouterr().out and SimpleBADLib.Result.load("out").findings
+
+
+def test_every_option_that_the_manual_names_exists(capsys):
+    offered = set()
+    for verb in ("demo", "inspect", "convert", "register", "train", "detect", "evaluate", "export", "cache"):
         with pytest.raises(SystemExit, match="0"):
             main([verb, "--help"])
-        assert set(re.findall(r"--[a-z-]+", " ".join(words))) <= set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
+        offered |= set(re.findall(OPTION, help_text := capsys.readouterr().out))
+        for command in (command for page in PAGES for command in commands_in(page) if command[0] == verb):
+            assert set(re.findall(OPTION, " ".join(command))) <= set(re.findall(OPTION, help_text)), command
+    named = {option for page in PAGES for option in re.findall(rf"[`\[]({OPTION})", text_of(page))}
+    assert len(named) > 15 and named - offered <= OF_OTHER_PROGRAMS
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

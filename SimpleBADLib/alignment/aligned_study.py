@@ -1,18 +1,20 @@
-"""Reads and registers one study, for every verb that needs it."""
+"""One study, read and then registered, for every verb that needs it."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn.functional import interpolate
 
 from ..core.atomic import replacing_file
+from ..core.documents import digest
 from ..core.errors import InputError, RegistrationError
+from ..core.notices import WARNING, Notice
 from ..core.sequences import MAX_SEQUENCES
+from ..core.study_record import StudyRecord
 from ..io.images import read_transform
 from ..io.scans import Scan, read_scan
 from ..io.study import Study
@@ -22,9 +24,7 @@ from .registration import Alignment, register_study
 from .resampling import scan_in_region
 from .template import Region, united
 
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+_MOST_READERS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,50 +53,106 @@ def load_study(study: Study, wanted: Sequence[str] | None = None) -> LoadedStudy
         raise InputError(f"The study ({files}) has no sequence in common with the model ({', '.join(wanted or [])}).")
     if len(names) > MAX_SEQUENCES:
         raise InputError(f"{study.id} has {len(names)} sequences, and the limit is {MAX_SEQUENCES}.")
-    with ThreadPoolExecutor(min(4, torch.get_num_threads())) as readers:
+    with ThreadPoolExecutor(min(_MOST_READERS, torch.get_num_threads())) as readers:
         scans = dict(zip(names, readers.map(read_scan, [study.images[name] for name in names], names), strict=True))
     return LoadedStudy(study, scans, read_transform(study.start) if study.start else None)
 
 
-def align(loaded: LoadedStudy, engine: str, device: torch.device, pictures: Path) -> Alignment:
+@dataclass(frozen=True, eq=False)
+class AlignedStudy:
+    loaded: LoadedStudy
+    alignment: Alignment
+    engine: str
+    device: torch.device
+    left_out: torch.Tensor | None = None  # bool (z, y, x) on a model's grid: what counts as not covered
+    _resampled: dict[Region, torch.Tensor] = field(default_factory=dict)
+
+    @property
+    def scans(self) -> dict[str, Scan]:
+        """Those whose registration passed."""
+        return {name: scan for name, scan in self.loaded.scans.items() if name in self.alignment.passed}
+
+    @property
+    def sequences(self) -> list[str]:
+        return list(self.scans)
+
+    @property
+    def to_patient(self) -> np.ndarray:
+        """From template points to the reference's."""
+        return self.alignment.transforms[self.alignment.reference]
+
+    def without(self, voxels: torch.Tensor) -> "AlignedStudy":
+        return replace(self, left_out=voxels)
+
+    def resample(self, *regions: Region) -> None:
+        """Prepares `values_in`, in one pass for regions that share voxels."""
+        missing = [region for region in dict.fromkeys(regions) if region not in self._resampled]
+        for spacing in {region.spacing for region in missing}:
+            together = [region for region in missing if region.spacing == spacing]
+            whole, parts = united(*together)
+            values = torch.empty(len(self.scans), len(whole.indices), device=self.device)
+            for row, (name, scan) in zip(values, self.scans.items(), strict=True):
+                row.copy_(scan_in_region(scan, self.alignment.transforms[name], whole, self.device))
+            for region, part in zip(together, parts, strict=True):
+                self._resampled[region] = values if part is None else values.index_select(1, part.to(self.device))
+
+    def values_in(self, region: Region) -> torch.Tensor:
+        """The intensities (sequences, voxels) in the scans' own units, NaN where not covered. Do not change them."""
+        self.resample(region)
+        if self.left_out is None:
+            return self._resampled[region]
+        left_out = interpolate(self.left_out.float()[None, None], region.mask.shape) > 0
+        return self._resampled[region].masked_fill(left_out.flatten()[region.indices.to(self.device)], torch.nan)
+
+    @property
+    def notices(self) -> list[Notice]:
+        notices = [*self.loaded.study.notes, *(scan.warning for scan in self.loaded.scans.values() if scan.warning)]
+        for name, quality in self.alignment.quality.items():
+            source = f"{name} is {self.loaded.scans[name].path.name.lstrip('#')}."
+            if not quality.passed:
+                text = f"{name} was dropped. It cannot be aligned to {self.alignment.reference}: {quality.problem}."
+                notices.append(Notice("sequence_dropped", WARNING, text, source))
+            elif quality.sharpness < WEAK_SHARPNESS:
+                text = f"{name} registered weakly, as with a large mass or little contrast. Check its alignment."
+                notices.append(Notice("weak_registration", WARNING, text, source))
+        return notices
+
+    def record(self, spacing: int, space: str) -> StudyRecord:
+        """The part of study.json that tells of the scans and their registration."""
+        record = StudyRecord(
+            id=self.loaded.study.id,
+            sequences={name: str(scan.path.absolute()) for name, scan in self.scans.items()},
+            reference=self.alignment.reference,
+            stripped=self.alignment.stripped,
+            engine=self.engine,
+            spacing=spacing,
+            space=space,
+            transforms={name: transform.tolist() for name, transform in self.alignment.passed.items()},
+            quality=self.alignment.quality,
+            recipe="",
+            b_value=self.loaded.b_value,
+            fingerprints={name: scan.fingerprint for name, scan in self.scans.items()},
+            series={name: scan.description for name, scan in self.loaded.scans.items()},
+        )
+        record.add_notices(self.notices)
+        return record
+
+
+def align(loaded: LoadedStudy, engine: str, device: torch.device, pictures: Path | None = None) -> AlignedStudy:
     """Raises RegistrationError, with a picture in `pictures`, if the reference cannot be aligned."""
     alignment = register_study(loaded.scans, engine, device, loaded.start)
     name = alignment.reference
     if (quality := alignment.quality[name]).passed:
-        return alignment
-    picture = pictures / f"registration-failed-{loaded.content[:8]}-{engine}.png"
-    caption = f"Failed registration of {name}. The outline is where the brain should be."
-    with replacing_file(picture) as partial:
-        registration_picture(loaded.scans[name], alignment.transforms[name], caption).save(partial)
+        return AlignedStudy(loaded, alignment, engine, device)
+    picture = pictures and pictures / f"registration-failed-{loaded.content[:8]}-{engine}.png"
+    if picture:
+        caption = f"Failed registration of {name}. The outline is where the brain should be."
+        with replacing_file(picture) as partial:
+            registration_picture(loaded.scans[name], alignment.transforms[name], caption).save(partial)
     raise RegistrationError(
-        f"{name} ({loaded.scans[name].path}) cannot be aligned to the template: {quality.problem}. See {picture}. "
-        "Leave this sequence out or, if it shows a whole head, give a starting transform with --start FILE or in a "
+        f"{name} ({loaded.scans[name].path}) cannot be aligned to the template: {quality.problem}. "
+        + (f"See {picture}. " if picture else "")
+        + "Leave this sequence out or, if it shows a whole head, give a starting transform with --start FILE or in a "
         "cohort table's 'start' column.",
         picture,
     )
-
-
-def registration_notices(loaded: LoadedStudy, alignment: Alignment) -> list[str]:
-    on_input = [*loaded.study.notes, *(scan.warning for scan in loaded.scans.values() if scan.warning)]
-    notices = [notice.message for notice in on_input]
-    for name, quality in alignment.quality.items():
-        image = f"{name} ({loaded.scans[name].path.name.lstrip('#')})"
-        if not quality.passed:
-            notices.append(f"{image} was dropped. It cannot be aligned to {alignment.reference}: {quality.problem}.")
-        elif quality.sharpness < WEAK_SHARPNESS:
-            notices.append(f"{image} registered weakly, as with a large mass or little contrast. Check its alignment.")
-    return notices
-
-
-def aligned_values(
-    loaded: LoadedStudy, alignment: Alignment, regions: Sequence[Region], device: torch.device
-) -> tuple[list[str], list[torch.Tensor]]:
-    """The sequences that passed and, for each region, their intensities (sequences, voxels), NaN where not covered."""
-    names = [name for name in loaded.scans if name in alignment.passed]
-    if len({region.spacing for region in regions}) > 1:
-        return names, [aligned_values(loaded, alignment, [region], device)[1][0] for region in regions]
-    whole, parts = united(*regions)
-    values = torch.empty(len(names), len(whole.indices), device=device)
-    for row, name in zip(values, names, strict=True):
-        row.copy_(scan_in_region(loaded.scans[name], alignment.transforms[name], whole, device))
-    return names, [values if part is None else values.index_select(1, part.to(device)) for part in parts]

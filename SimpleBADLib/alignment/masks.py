@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ..core.errors import InputError
+from ..core.notices import WARNING, Notice
 from ..io.grids import RAS_TO_LPS, Grid, affine, apply, bounding_box
 from ..io.images import MAX_VOXELS
 from ..io.masks import DRAWN_ON_COLUMN, Mask
@@ -31,6 +32,11 @@ class Placement:
     transform: np.ndarray  # from template points to the image's
     field: np.ndarray  # (8, 3) the corners of what it was drawn on, in the image's points
     doubt: str = ""
+
+    @property
+    def notices(self) -> list[Notice]:
+        text = "It is not certain which sequence a mask or a map lies on."
+        return [Notice("doubtful_placement", WARNING, text, self.doubt)] if self.doubt else []
 
 
 def _corners(grid: Grid) -> np.ndarray:

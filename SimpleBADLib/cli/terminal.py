@@ -3,7 +3,8 @@
 import sys
 from typing import Any
 
-from ..core.progress import Epoch, Event, Failure, Notice, Progress, to_json_line
+from ..core.notices import Notice
+from ..core.progress import Epoch, Event, Failure, Progress, to_json_line
 
 
 def print_json(event: Event) -> None:
@@ -14,8 +15,8 @@ def print_json(event: Event) -> None:
 
 def _text(event: Event) -> str | None:
     match event:
-        case Notice(message):
-            return f"Note: {message}"
+        case Notice():
+            return f"Note: {event.message}"
         case Failure(message, study):
             return f"Error: {message}" if study is None else f"Failed: {study}: {message}"
         case Epoch(epoch, _, validation_loss):

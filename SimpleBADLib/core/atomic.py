@@ -58,7 +58,7 @@ def inner_folder(parent: Path, name: str) -> Path:
 
 
 @contextmanager
-def _partial_folder(folder: Path, target: Path, mode: int = 0o777) -> Iterator[Path]:
+def partial_folder(folder: Path, target: Path, mode: int = 0o777) -> Iterator[Path]:
     partial = folder / f"{partial_prefix(target)}{uuid.uuid4().hex[:8]}"
     try:
         partial.mkdir(mode, parents=True)
@@ -74,7 +74,7 @@ def _partial_folder(folder: Path, target: Path, mode: int = 0o777) -> Iterator[P
 @contextmanager
 def replacing_file(path: Path) -> Iterator[Path]:
     """A temporary path with the same name, which takes the place of `path` on success."""
-    with _partial_folder(path.parent, path) as partial:  # a folder, as some writers make temporary files of their own
+    with partial_folder(path.parent, path) as partial:  # a folder, as some writers make temporary files of their own
         yield partial / path.name
         require_whole_files(partial)
         (partial / path.name).replace(path)
@@ -89,7 +89,7 @@ def new_folder(path: Path, last: str = "", private: bool = False) -> Iterator[Pa
     """
     if path.exists() and not path.is_dir():
         refuse_existing(path)
-    with _partial_folder(path if path.is_dir() else path.parent, path, 0o700 if private else 0o777) as partial:
+    with partial_folder(path if path.is_dir() else path.parent, path, 0o700 if private else 0o777) as partial:
         yield partial
         require_whole_files(partial)
         if not path.exists():

@@ -1,5 +1,6 @@
 """Versioned JSON files, read into dataclasses with their types checked."""
 
+import hashlib
 import json
 import types
 from dataclasses import asdict, is_dataclass
@@ -8,13 +9,17 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from .atomic import replacing_file
 from .errors import InputError
-from .version import VERSION
+from .version import SOFTWARE
 
 T = TypeVar("T")
 
 
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+
+
 def write_document(path: Path, document: Any, version: int) -> None:
-    content = {"format": version, "software": f"SimpleBAD {VERSION}", **asdict(document)}
+    content = {"format": version, "software": SOFTWARE, **asdict(document)}
     with replacing_file(path) as partial:
         partial.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 

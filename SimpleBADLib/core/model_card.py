@@ -6,7 +6,8 @@ from pathlib import Path
 
 from .documents import read_document, write_document
 from .errors import InputError
-from .options import METHOD_TITLES, PROJECTIONS, REGIONS, SPACINGS
+from .method_kinds import METHOD_KINDS
+from .options import PROJECTIONS, REGIONS, SPACINGS
 from .progress import Epoch
 from .sequences import is_valid_name
 
@@ -33,10 +34,11 @@ class GridCard:
     voxels: int  # inside the region
 
 
-@dataclass
+@dataclass(frozen=True)
 class Settings:
-    engine: str
-    projection: str
+    engine: str = "torch"
+    projection: str = "published"
+    epochs: int | None = None
 
 
 @dataclass
@@ -84,7 +86,7 @@ class ModelCard:
         if not (
             self.sequences
             and all(map(is_valid_name, self.sequences))
-            and all(method in METHOD_TITLES and self.calibration.get(method) for method in self.methods)
+            and all(method in METHOD_KINDS and self.calibration.get(method) for method in self.methods)
             and self.grid.spacing in SPACINGS
             and self.grid.region in REGIONS
             and self.settings.projection in PROJECTIONS
@@ -110,6 +112,7 @@ class TrainingLog:
     left_out: dict[str, str]  # study id -> reason
     warnings: list[str]
     to_review: dict[str, float] = field(default_factory=dict)  # study id -> fused score, of those that look abnormal
+    methods: list[str] = field(default_factory=list)  # whose private files lie beside it
 
     def save(self, private: Path) -> None:
         write_document(private / TRAINING_LOG_FILE, self, MODEL_FORMAT)
@@ -117,6 +120,12 @@ class TrainingLog:
     @classmethod
     def load(cls, private: Path) -> "TrainingLog":
         return read_document(private / TRAINING_LOG_FILE, cls, MODEL_FORMAT)
+
+    @classmethod
+    def of(cls, private: Path, model_id: str) -> "TrainingLog | None":
+        """None if the folder is absent or another model's."""
+        log = cls.load(private) if (private / TRAINING_LOG_FILE).is_file() else None
+        return log if log and log.model_id == model_id else None
 
 
 def private_folder(model: Path) -> Path:

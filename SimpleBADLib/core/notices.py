@@ -9,6 +9,18 @@ SHIFT = "shift"  # the study is unlike the model's cohort
 
 @dataclass(frozen=True)
 class Notice:
+    """Something to know about a study or a run, as in `Result.notices`.
+
+    Parameters
+    ----------
+    code, severity, text, detail, study : str
+        As below. The severity is "note", "warning" or "shift".
+
+    Examples
+    --------
+    >>> warnings = [notice.message for notice in sb.Result.load("maps").notices if notice.severity != "note"]
+    """
+
     code: str  # for programs, such as "weak_registration"
     severity: str
     text: str  # names no person, study, file, series description or date, so that any report may show it

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import TypeVar, get_args
 
 from .errors import RegistrationError
+from .notices import Notice
 
 T = TypeVar("T")
 
@@ -27,13 +28,6 @@ class Progress:
     done: int
     total: int
     seconds_left: float | None = None
-
-
-@dataclass(frozen=True)
-class Notice:
-    """Something that the user should know. The work goes on."""
-
-    message: str
 
 
 @dataclass(frozen=True)
@@ -78,14 +72,16 @@ def failure_of(error: Exception, study_id: str | None = None) -> Failure:
 
 
 def to_json_line(event: Event) -> str:
-    return json.dumps({"event": type(event).__name__.lower(), **asdict(event)})
+    derived = {"message": event.message} if isinstance(event, Notice) else {}
+    return json.dumps({"event": type(event).__name__.lower(), **asdict(event), **derived})
 
 
 def from_json_line(line: str) -> Event | None:
     """The event on a line, or None for other output, such as a launcher's or a library's."""
     try:
         fields = json.loads(line[line.index('{"event"') :])  # a library may have left its line unfinished
-        return _EVENT_TYPES[fields.pop("event")](**fields)
+        kind = _EVENT_TYPES[fields["event"]]
+        return kind(**{name: fields[name] for name in kind.__dataclass_fields__ if name in fields})
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
 

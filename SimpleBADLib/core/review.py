@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .documents import read_document, write_document
+from .notices import SHIFT
+from .study_record import StudyRecord
 
 REVIEW_FORMAT = 1
 REVIEW_FILE = "review.json"
@@ -44,6 +46,10 @@ class ReportNotes:
 
     model: str
     warnings: list[str]
+
+    @classmethod
+    def of(cls, record: StudyRecord, model: str) -> "ReportNotes":
+        return cls(model, list(dict.fromkeys(notice.text for notice in record.notices if notice.severity != SHIFT)))
 
     def save(self, folder: Path) -> None:
         write_document(folder / REPORT_NOTES_FILE, self, REVIEW_FORMAT)

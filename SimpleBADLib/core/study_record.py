@@ -1,14 +1,19 @@
 """study.json: what `register` and `detect` did to one study."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .documents import read_document, write_document
+from .method_kinds import finding_method
+from .notices import SHIFT, WARNING, Notice
+from .version import SOFTWARE
 
 STUDY_FORMAT = 1
 STUDY_FILE = "study.json"
 EXAMINED_FILE = "examined.nii.gz"
 FINDINGS_TABLE = "findings.csv"
+STUDIES_TABLE = "studies.csv"
 FINDINGS_FILE = "findings.nii.gz"
 REPORT_FILE = "report.html"
 NORMAL_RANGES_FILE = "normal-ranges.nrrd"
@@ -67,7 +72,7 @@ class StudyRecord:
     transforms: dict[str, list[list[float]]]  # 4x4, from template points to the sequence's points, both LPS
     quality: dict[str, Quality]  # dropped sequences included
     recipe: str  # a hash of the images and settings, by which a rerun knows finished work
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # the messages of its notices, but for the shifts
     b_value: float | None = None
     model_id: str | None = None
     region: str | None = None
@@ -77,6 +82,24 @@ class StudyRecord:
     fingerprints: dict[str, str] = field(default_factory=dict)  # of each sequence's voxels
     findings: list[Finding] | None = None  # None without a fused map
     shifts: list[str] = field(default_factory=list)  # how the study is unlike the model's cohort, a sentence each
+    notices: list[Notice] = field(default_factory=list)
+    series: dict[str, str] = field(default_factory=dict)  # by sequence, in words that identify nobody
+    files: list[str] = field(default_factory=list)  # that were written beside it
+    software: str = SOFTWARE
+
+    def __post_init__(self) -> None:
+        if not self.notices:  # version 0.1 kept messages only, and its warnings may name the patient
+            self.notices = [Notice("shift", SHIFT, message) for message in self.shifts]
+            self.notices += [Notice("warning", WARNING, "", message) for message in self.warnings]
+
+    @property
+    def finding_method(self) -> str | None:
+        return finding_method(self.scales)
+
+    def add_notices(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            self.notices.append(notice)
+            (self.shifts if notice.severity == SHIFT else self.warnings).append(notice.message)
 
     def save(self, folder: Path) -> None:
         write_document(folder / STUDY_FILE, self, STUDY_FORMAT)

@@ -2,23 +2,24 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.ndimage import affine_transform
 
-from ..alignment.aligned_study import LoadedStudy, digest
+from ..alignment.aligned_study import AlignedStudy, LoadedStudy
 from ..alignment.masks import Placement, mask_in_region, uncropped, whole_voxel_steps
-from ..alignment.placing import locate
-from ..alignment.registration import Alignment
+from ..alignment.placing import locate_lesions
 from ..alignment.resampling import resample_volumes
 from ..alignment.template import Region, template_region
+from ..core.documents import digest
 from ..core.errors import InputError
 from ..io.grids import Grid
 from ..io.images import read_image
 from ..io.masks import Mask, read_study_mask
-from ..io.study import HEALTHY, PATHOLOGICAL
+from ..io.study import HEALTHY, PATHOLOGICAL, Study
 from .lesions import Lesions
 from .plan import EvaluationPlan, find_map
 from .study_measures import lesion_and_margin
@@ -46,6 +47,10 @@ class StudyInputs:
     maps: dict[str, UserMap]
 
     @property
+    def study(self) -> Study:
+        return self.loaded.study
+
+    @cached_property
     def content(self) -> str:
         maps = {
             name: (hashlib.sha256(own.values.numpy().data).hexdigest(), own.grid.to_world.round(4).tolist())
@@ -58,7 +63,7 @@ class StudyInputs:
 def read_inputs(loaded: LoadedStudy, plan: EvaluationPlan) -> StudyInputs:
     study = loaded.study
     for scan in loaded.scans.values():
-        if plan.model and scan.fingerprint in plan.model.card.cohort.fingerprints:
+        if plan.pipeline.card and scan.fingerprint in plan.pipeline.card.cohort.fingerprints:
             raise InputError(f"{scan.path} was in the model's training cohort, so it is refused as a test.")
     mask = read_study_mask(study, plan.labels, plan.label_file)
     marked = mask if mask and mask.inside.any() else None
@@ -83,13 +88,11 @@ class Truth:
     margin: torch.Tensor
 
 
-def place_truth(mask: Mask, loaded: LoadedStudy, alignment: Alignment, region: Region, device: torch.device) -> Truth:
-    placement = locate(mask.path, mask.grid, mask.drawn_on, loaded, alignment, device)
+def place_truth(mask: Mask, study: AlignedStudy, region: Region) -> Truth:
+    placement = locate_lesions(mask, study)
     lesions = Lesions.of(mask.inside, mask.grid, placement.transform, region.grid)
-    head, brain = (template_region(name, region.spacing) for name in ("head", "brain"))
-    shares = mask_in_region(mask, placement.transform, region, device)
-    if region.to_volume(shares).cpu()[brain.mask].mean() > _MOST:
-        raise InputError(f"{mask.path} marks most of the brain. It should mark lesions only.")
+    head = template_region("head", region.spacing)
+    shares = mask_in_region(mask, placement.transform, region, study.device)
     if (outside := 1 - lesions.within(head.mask.numpy()).mean()) > _MOST:
         raise InputError(f"{mask.path} misses the head: {outside:.0%} of it lies outside. Is it this study's mask?")
     return Truth(uncropped(mask, placement), placement, lesions, *lesion_and_margin(shares, lesions, region))

@@ -4,65 +4,44 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from ..alignment.template import Region, template_region
+import torch
+
 from ..core.atomic import inner_folder
 from ..core.errors import InputError
 from ..core.evaluation_record import INTENSITY
-from ..core.options import METHOD_TITLES, REGIONS, SPACINGS, require_choice
+from ..core.method_kinds import METHOD_KINDS, method_class
+from ..core.options import PathLike
 from ..core.sequences import is_image_file, is_valid_name, without_suffix
-from ..io.cohorts.selection import PathLike
 from ..io.study import Selection
+from ..methods.protocol import Method
 from ..model.appearance import Appearance
-from ..model.model import Model
+from ..pipeline import Pipeline
 
 MapFolders = Mapping[str, PathLike] | Iterable[str] | str
 
-_RESERVED = (INTENSITY, "examined", "lesion")
+_RESERVED = (INTENSITY, "examined", "lesion", "findings", "candidates", "enhancing")  # files of a study's folder
 
 
 @dataclass(frozen=True, eq=False)
 class EvaluationPlan:
-    model: Model | None
-    methods: list[str]
+    pipeline: Pipeline
     maps: dict[str, Path]  # the user's rows, each with its folder
-    region: Region
-    engine: str
     labels: list[str]
     label_file: Path | None
     unmasked_is_healthy: bool
 
     @property
     def titles(self) -> dict[str, str]:
-        own = {name: METHOD_TITLES[name] for name in self.methods}
-        return own | {name: name for name in self.maps} | {INTENSITY: "Plain intensity"}
-
-    @property
-    def sequences(self) -> list[str] | None:
-        return self.model.card.sequences if self.model else None
+        methods = {name: METHOD_KINDS[name].title for name in self.pipeline.methods}
+        return methods | {name: name for name in self.maps} | {INTENSITY: "Plain intensity"}
 
     @cached_property
     def appearance(self) -> Appearance:
-        return Appearance(self.region)
+        return Appearance(self.pipeline.region)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The region's voxels do not travel to a cluster, whose workers have them."""
-        return vars(self) | {"region": (self.region.name, self.region.spacing)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, region=region_to_evaluate(state["model"], *state["region"]))
-
-
-def region_to_evaluate(model: Model | None, region: str | None, spacing: int | None) -> Region:
-    if model is None:
-        require_choice("region", region or "brain", REGIONS)
-        require_choice("spacing", spacing or 1, SPACINGS)
-        return template_region(region or "brain", spacing or 1)
-    own = model.region
-    if (region or own.name, spacing or own.spacing) != (own.name, own.spacing):
-        raise InputError(f"{model.folder} is evaluated on its own region and grid: the {own.name} at {own.spacing} mm.")
-    return own
+    def study_score(self, row: str, scores: torch.Tensor) -> float:
+        return (method_class(row) if row in self.pipeline.methods else Method).study_score(scores)
 
 
 def masks_stand_for_labels(selection: Selection) -> bool:

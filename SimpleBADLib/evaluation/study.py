@@ -1,102 +1,103 @@
-"""Scores one test study, measures it against its mask, and writes its folder."""
+"""Takes one test study through the pipeline, and measures the result against its mask."""
 
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 
-from ..alignment.aligned_study import align
-from ..alignment.masks import coincide, mask_on_grid
+from ..alignment.aligned_study import AlignedStudy
+from ..alignment.masks import Placement, coincide, mask_on_grid
 from ..alignment.placing import locate
-from ..alignment.registration import Alignment
 from ..alignment.template import Region, template_region
 from ..core.errors import InputError
 from ..core.evaluation_record import INTENSITY, LESION_FILE
-from ..core.options import FUSED
+from ..core.notices import WARNING, Notice
 from ..core.sequences import best_to_show
-from ..core.study_record import StudyRecord
-from ..findings.clusters import find_clusters
+from ..core.study_record import FINDINGS_FILE
+from ..findings.outlines import label_image, outlines_in
 from ..io.grids import Grid
-from ..io.images import write_image
-from ..io.scans import Scan
-from ..methods.autoencoder.reconstruction import Autoencoder
-from ..model.model import Model
-from ..pipeline import ScoredStudy, record_scores, score_study, study_score
-from ..result.folders import record_alignment
-from ..result.maps import grid_of_maps, writing_maps
-from .inputs import StudyInputs, Truth, carried, place_truth
+from ..pipeline import Pipeline, ScoredStudy
+from ..result.assembly import MapSpace
+from ..result.result import Result
+from .inputs import StudyInputs, Truth, UserMap, carried, place_truth
 from .plan import EvaluationPlan
 from .ranking import lowest_if_unknown, rank
-from .report.case import CASE_PICTURE, case_picture
+from .report.case import case_picture
 from .study_measures import StudyMeasures, StudyVoxels, measure_row
 
 _NOTABLY_UNEXAMINED = 0.05
 
 
 def evaluate_study(
-    inputs: StudyInputs, plan: EvaluationPlan, folder: Path, pictures: Path, on: torch.device
-) -> tuple[StudyRecord, StudyMeasures, StudyVoxels]:
-    loaded, region = inputs.loaded, plan.region
-    alignment = align(loaded, plan.engine, on, pictures)
-    truth = place_truth(inputs.mask, loaded, alignment, region, on) if inputs.mask else None
-    record = record_alignment(loaded, alignment, folder, plan.engine, region.spacing, "patient")
-    scored = score_study(loaded, alignment, plan.model, plan.methods, region, on)
-    record_scores(record, scored, plan.model.card if plan.model else None)
-    fused = scored.fused.scores if scored.fused else None
-    values = dict(zip(scored.sequences, scored.values, strict=True))
-    shown = best_to_show(values)
-    published = [own for name, own in scored.maps.items() if name != FUSED]
-    examined = torch.stack([own.isfinite() for own in published or [values[shown]]]).any(0)
+    inputs: StudyInputs, plan: EvaluationPlan, pictures: Path
+) -> tuple[Result, Image.Image, StudyMeasures, StudyVoxels]:
+    """What `detect` gives with the truth and the user's maps added, a picture of the case, and the measures."""
+    pipeline, region = plan.pipeline, plan.pipeline.region
+    study = pipeline.align(inputs.loaded, pictures)
+    truth = place_truth(inputs.mask, study, region) if inputs.mask else None
+    scored = pipeline.score(study)
+    result, values = pipeline.result(scored), dict(zip(study.sequences, scored.study.values, strict=True))
+    record, shown = result.record, best_to_show(values)
+    in_region = [found.scores for found in scored.maps.values() if found.volume is None]
+    examined = torch.stack(in_region or [values[shown]]).isfinite().any(0)
 
-    placed = {name: locate(own.path, own.grid, None, loaded, alignment, on) for name, own in inputs.maps.items()}
-    maps = dict(scored.maps)
-    for name, own in inputs.maps.items():
-        volume = carried(own.values.to(on), own.grid, region.grid, placed[name].transform)
-        maps[name] = volume[region.mask].where(examined, torch.nan)
-        if not maps[name].isfinite().any():
-            raise InputError(f"{own.path} misses the head. Is it this study's map?")
-    layers = {name: own.nan_to_num().where(examined, torch.nan) for name, own in maps.items() if name != FUSED}
-    grid = grid_of_maps(loaded, alignment, region.spacing, "patient")
-    with writing_maps(folder, layers, fused, region, grid, alignment.transforms[alignment.reference]):
-        if truth:
-            _write_lesion(folder, truth, inputs, alignment, region)
-    maps[INTENSITY] = _plain_intensity(values[shown], region).where(examined, torch.nan)
+    placed = {name: locate(given.path, given.grid, None, study) for name, given in inputs.maps.items()}
+    users = {name: _in_region(given, placed[name], region, examined) for name, given in inputs.maps.items()}
+    space = MapSpace.of(study, region.spacing, record.space)
+    layers = {name: scores.nan_to_num().where(examined, torch.nan) for name, scores in users.items()}
+    result.images |= space.images(space.carried_layers(layers, region))
+    maps = {name: found.scores for name, found in scored.maps.items()} | users
+    intensity = _plain_intensity(values[shown], region).where(examined, torch.nan)
 
     lesion, margin = (truth.lesion, truth.margin) if truth else (torch.zeros_like(examined),) * 2
-    looks = {name: plan.appearance.sample(own) for name, own in values.items()}
-    voxels = StudyVoxels(maps, examined, lesion, margin, looks)
-    fingerprints = [scan.fingerprint for scan in loaded.scans.values()]
-    measures = StudyMeasures(loaded.study.id, inputs.label, int(examined.sum()), shown, fingerprints)
-    measures.warnings = [*record.shifts, *record.warnings, *(own.doubt for own in placed.values() if own.doubt)]
-    measures.warnings += [f"{plan.maps[name]} has no map of it." for name in plan.maps if name not in maps]
-    for row in maps:
+    looks = {name: plan.appearance.sample(row) for name, row in values.items()}
+    voxels = StudyVoxels(maps | {INTENSITY: intensity}, examined, lesion, margin, looks)
+    fingerprints = [scan.fingerprint for scan in inputs.loaded.scans.values()]
+    measures = StudyMeasures(inputs.study.id, inputs.label, int(examined.sum()), shown, fingerprints)
+    measures.notices = [*record.notices, *(notice for placement in placed.values() for notice in placement.notices)]
+    for name in plan.maps.keys() - users.keys():
+        measures.notices.append(Notice("no_map", WARNING, "", f"{plan.maps[name]} has no map of it."))
+    for row in voxels.maps:
         threshold = record.scales[row].threshold if row in record.scales else np.nan
-        measures.rows[row] = measure_row(row, voxels, threshold, truth.lesions if truth else None, region, study_score)
-    if fused is not None:  # as `detect` gives them, from beyond a brain region too
-        measures.rows[FUSED].score = record.scores[FUSED]
-        measures.rows[FUSED].findings = len(find_clusters(fused.cpu().numpy(), record.scales[FUSED].threshold))
+        listed = _findings_on(region, result, study) if row == record.finding_method else None
+        lesions = truth.lesions if truth else None
+        measures.rows[row] = measure_row(row, voxels, threshold, lesions, region, plan.study_score, listed)
+        measures.rows[row].score = record.scores.get(row, measures.rows[row].score)  # from beyond the region too
+
     if truth:
+        result.images[LESION_FILE] = _lesion_image(truth, study, region)
         _describe_truth(measures, truth, examined, region)
         # These go straight from their own grids, since passing through the model's would smooth them.
-        direct = {name: (own.values.to(on), own.grid, placed[name].transform) for name, own in inputs.maps.items()}
-        direct |= {} if fused is None else {FUSED: (fused, region.grid, np.eye(4))}
-        scan, to_scan = loaded.scans[shown], alignment.transforms[shown]
-        shared = coincide(truth.mask.grid, truth.placement.transform, scan.grid, to_scan)
-        direct[INTENSITY] = _within_brain(scan, truth.placement.transform if shared else to_scan, on)
-        for row, scores in maps.items():
-            volume, grid, to_map = direct.get(row) or (region.to_volume(scores, torch.nan), region.grid, np.eye(4))
-            measures.rows[row].ap_whole_image = _whole_image_ap(truth, volume, grid, to_map, nearest=row == INTENSITY)
-    if truth:
+        direct = {name: (given.values, given.grid, placed[name].transform) for name, given in inputs.maps.items()}
+        direct[INTENSITY] = _within_brain(study, shown, truth)
+        for row, scores in voxels.maps.items():
+            whole = scored.maps[row].volume if row in scored.maps else None
+            on_model = region.to_volume(scores, torch.nan) if whole is None else whole
+            volume, grid, to_map = direct.get(row) or (on_model, region.grid, np.eye(4))
+            nearest = row == INTENSITY
+            measures.rows[row].ap_whole_image = _whole_image_ap(truth, volume.to(study.device), grid, to_map, nearest)
         with suppress(InputError):  # the margin leaves nothing to score
-            for row, scores in score_study(loaded, alignment, plan.model, scored.maps, region, on, margin).maps.items():
-                measures.rows[row].score_rescored = study_score(row, scores)
+            for row, found in pipeline.score(study.without(region.to_volume(margin, False))).maps.items():
+                measures.rows[row].score_rescored = plan.study_score(row, found.scores)
 
-    expected = _reconstructions(plan.model, scored, shown) if plan.model else {}
-    shown_maps = {name: scores for name, scores in maps.items() if name != INTENSITY}
-    images = {shown: values[shown], **expected}
-    case_picture(region, images, shown_maps, plan.titles, record.scales, lesion).save(folder / CASE_PICTURE)
-    return record, measures, voxels
+    images = {shown: values[shown], **_reconstructions(pipeline, scored, shown)}
+    return result, case_picture(region, images, maps, plan.titles, record.scales, lesion), measures, voxels
+
+
+def _in_region(given: UserMap, placement: Placement, region: Region, examined: torch.Tensor) -> torch.Tensor:
+    volume = carried(given.values.to(examined.device), given.grid, region.grid, placement.transform)
+    scores = volume[region.mask].where(examined, torch.nan)
+    if not scores.isfinite().any():
+        raise InputError(f"{given.path} misses the head. Is it this study's map?")
+    return scores
+
+
+def _findings_on(region: Region, result: Result, study: AlignedStudy) -> np.ndarray:
+    """The findings under their numbers, on the model's grid."""
+    in_patient = Grid(region.grid.size, study.to_patient @ region.grid.to_world)
+    return label_image(outlines_in(*result.images[FINDINGS_FILE]), in_patient)
 
 
 def _plain_intensity(values: torch.Tensor, region: Region) -> torch.Tensor:
@@ -107,7 +108,10 @@ def _plain_intensity(values: torch.Tensor, region: Region) -> torch.Tensor:
     return (values - middle) / (high - low).clamp(min=1e-6)
 
 
-def _within_brain(scan: Scan, transform: np.ndarray, on: torch.device) -> tuple[torch.Tensor, Grid, np.ndarray]:
+def _within_brain(study: AlignedStudy, sequence: str, truth: Truth) -> tuple[torch.Tensor, Grid, np.ndarray]:
+    scan, transform, on = study.scans[sequence], study.alignment.transforms[sequence], study.device
+    if coincide(truth.mask.grid, truth.placement.transform, scan.grid, transform):
+        transform = truth.placement.transform
     brain = template_region("brain", 2)
     inside = carried(brain.mask.float().to(on), brain.grid, scan.grid, np.linalg.inv(transform)) > 0.5
     values, covered = torch.from_numpy(scan.values).to(on), torch.from_numpy(scan.covered).to(on)
@@ -125,33 +129,32 @@ def _describe_truth(measures: StudyMeasures, truth: Truth, examined: torch.Tenso
     measures.lesion_voxels = int((truth.lesion & examined).sum())
     measures.lesion_volumes_ml = truth.lesions.volumes_ml.tolist()
     measures.whole_image_prevalence, measures.mask_on = float(truth.mask.inside.mean()), truth.placement.drawn_on
-    if truth.placement.doubt:
-        measures.warnings.append(truth.placement.doubt)
+    measures.notices += truth.placement.notices
     if truth.mask.absent:
-        measures.warnings.append(f"{truth.mask.path.name} has no segment {', '.join(truth.mask.absent)}.")
+        detail = f"{truth.mask.path.name} has no segment {', '.join(truth.mask.absent)}."
+        measures.notices.append(Notice("no_segment", WARNING, "", detail))
     unexamined = 1 - truth.lesions.within(region.to_volume(examined, False).cpu().numpy()).mean()
     if unexamined > _NOTABLY_UNEXAMINED:
-        measures.warnings.append(
+        text = (
             f"{unexamined:.0%} of the lesion lies outside what was examined of the {region.name}. "
             "Whole-image AP counts that as missed, and the measures over the region leave it out."
         )
+        measures.notices.append(Notice("lesion_not_examined", WARNING, text))
 
 
-def _write_lesion(folder: Path, truth: Truth, inputs: StudyInputs, alignment: Alignment, region: Region) -> None:
+def _lesion_image(truth: Truth, study: AlignedStudy, region: Region) -> tuple[np.ndarray, Grid]:
     """The chosen labels in the reference's space, where the maps are."""
     spacing = float(np.clip(truth.mask.grid.spacing.min(), 1, region.spacing))
-    grid = inputs.loaded.scans[alignment.reference].grid.isotropic(spacing)
-    to_mask = truth.placement.transform @ np.linalg.inv(alignment.transforms[alignment.reference])
-    shares = mask_on_grid(truth.mask, to_mask, grid, truth.lesion.device)
-    write_image(folder / LESION_FILE, (shares >= 0.5).to(torch.uint8).cpu().numpy(), grid)
+    grid = study.scans[study.alignment.reference].grid.isotropic(spacing)
+    shares = mask_on_grid(truth.mask, truth.placement.transform @ np.linalg.inv(study.to_patient), grid, study.device)
+    return (shares >= 0.5).to(torch.uint8).cpu().numpy(), grid
 
 
-def _reconstructions(model: Model, scored: ScoredStudy, sequence: str) -> dict[str, torch.Tensor]:
-    """What the methods expect of one sequence, by title."""
-    channel = model.card.sequences.index(sequence)
-    mean, deviation = model.atlas.mean[channel], model.atlas.deviation[channel]
-    expected = {"Cohort mean": mean}
-    if "ae" in scored.maps and isinstance(method := model.method("ae"), Autoencoder):
-        z = model.atlas.z(scored.values, model.channels(scored.sequences))
-        expected["AE reconstruction"] = mean + deviation * method.reconstruct(z)[channel]
-    return expected
+def _reconstructions(pipeline: Pipeline, scored: ScoredStudy, sequence: str) -> dict[str, torch.Tensor]:
+    """What the model and its methods expect of one sequence, by title."""
+    if not pipeline.model:
+        return {}
+    expected = {"Cohort mean": pipeline.model.atlas.mean}
+    for name in scored.maps:
+        expected |= pipeline.method(name).reconstructions(scored.study)
+    return {title: values[pipeline.model.channels([sequence])[0]] for title, values in expected.items()}

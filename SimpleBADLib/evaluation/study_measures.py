@@ -9,8 +9,7 @@ import torch
 
 from ..alignment.template import Region
 from ..core.documents import from_plain
-from ..core.options import FUSED
-from ..findings.clusters import find_clusters
+from ..core.notices import Notice
 from ..io.tensor_files import load_tensors, save_tensors
 from .lesions import Lesions, dilated, findings_in
 from .ranking import lowest_if_unknown, rank
@@ -50,7 +49,7 @@ class StudyMeasures:
     lesion_volumes_ml: list[float] = field(default_factory=list)
     whole_image_prevalence: float = np.nan
     mask_on: str = ""
-    warnings: list[str] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +105,15 @@ def lesion_and_margin(shares: torch.Tensor, lesions: Lesions, region: Region) ->
 
 
 def measure_row(
-    row: str, voxels: StudyVoxels, threshold: float, lesions: Lesions | None, region: Region, study_score: StudyScore
+    row: str,
+    voxels: StudyVoxels,
+    threshold: float,
+    lesions: Lesions | None,
+    region: Region,
+    study_score: StudyScore,
+    listed: np.ndarray | None = None,
 ) -> RowMeasures:
-    """`threshold` is NaN for a map that has none."""
+    """`threshold` is NaN for a map that has none. `listed` are its findings on the model's grid, if it gives any."""
     scores = voxels.maps[row]
     measures = RowMeasures(study_score(row, scores), threshold=threshold)
     if lesions:
@@ -118,12 +123,10 @@ def measure_row(
         measures.dice_upper_bound = ranking.best_dice
     if np.isfinite(threshold):
         above, truth = scores >= threshold, voxels.lesion & voxels.examined
-        findings, measures.findings = findings_in(region.to_volume(above, False).cpu().numpy(), region.spacing)
-        if row == FUSED:  # as `detect` lists them
-            clusters = find_clusters(region.to_volume(scores, torch.nan).cpu().numpy(), threshold)
-            findings, measures.findings = np.zeros_like(findings), len(clusters)
-            for cluster in clusters:
-                findings.flat[cluster.voxels] = True
+        if listed is None:
+            findings, measures.findings = findings_in(region.to_volume(above, False).cpu().numpy(), region.spacing)
+        else:
+            findings, measures.findings = listed > 0, int(listed.max())
         if lesions:
             measures.found = lesions.touched_by(findings).tolist()
         if truth.any():

@@ -10,7 +10,9 @@ import slicer
 from ..core import options, sequences
 from ..core.atomic import refuse_existing, replacing_file
 from ..core.errors import InputError
+from ..core.method_kinds import default_methods
 from ..core.model_card import ModelCard, TrainingLog, private_folder
+from ..core.options import DemoOptions, DetectOptions, EvaluateOptions, ExportOptions, TrainOptions
 from ..core.sequence_kinds import SEQUENCE_KINDS
 from ..core.study_record import REPORT_FILE
 from .demo import Demo, demo_cache
@@ -64,11 +66,10 @@ class Logic:
 
         def arguments(scratch: Path) -> list[str]:
             process.warm_up()  # it loads while the volumes are written
-            command = ["detect", *as_input(volumes, scratch), *as_flags(out=scratch / "result")]
             if start is not None:
                 template_outline.write_start(start, scratch / "start.tfm")
-                command += as_flags(start=scratch / "start.tfm")
-            return command + as_flags(**choices)
+                choices["start"] = scratch / "start.tfm"
+            return ["detect", *as_input(volumes, scratch), *as_flags(DetectOptions, scratch / "result", **choices)]
 
         def collect(scratch: Path) -> Result:
             if not all(map(slicer.mrmlScene.IsNodePresent, volumes.values())):
@@ -85,7 +86,7 @@ class Logic:
         """Writes the maps of a study or cohort into `out`, and leaves the scene alone. See the job's `failures`."""
         _card_for(model, choices)
         folder = absolute(out)
-        flags = as_flags(out=folder, **choices)
+        flags = as_flags(DetectOptions, folder, **choices)
         return Job(
             lambda scratch: ["detect", *as_input(source, scratch), *flags],
             lambda _: folder,
@@ -126,7 +127,7 @@ class Logic:
 
         def arguments(scratch: Path) -> list[str]:
             source = write_cohort(cohort, scratch) if isinstance(cohort, Mapping) else absolute(cohort)
-            return ["train", str(source), *as_flags(out=folder, **choices)]
+            return ["train", str(source), *as_flags(TrainOptions, folder, **choices)]
 
         private = private_folder(folder)
         return Job(arguments, lambda _: TrainingLog.load(private), [folder, private], choices.get("engine"))
@@ -142,9 +143,9 @@ class Logic:
     ) -> Job[Evaluation]:
         """Writes the evaluation of a test cohort into `out`. `maps` are folders of your own maps, by name."""
         folder = absolute(out)
-        flags = as_flags(out=folder, model=model and absolute(model), label_file=labelFile and absolute(labelFile))
-        flags += [f"--maps={name}={absolute(path)}" for name, path in (maps or {}).items()]
-        command = ["evaluate", str(absolute(cohort)), *flags, *as_flags(**choices)]
+        choices |= {"model": model and absolute(model), "label_file": labelFile and absolute(labelFile)}
+        choices["maps"] = {name: absolute(path) for name, path in (maps or {}).items()}
+        command = ["evaluate", str(absolute(cohort)), *as_flags(EvaluateOptions, folder, **choices)]
         return Job(lambda _: command, lambda _: Evaluation.load(folder), [folder], choices.get("engine"))
 
     def inspect(
@@ -175,7 +176,7 @@ class Logic:
         folder = absolute(out) if out else demo_cache()
         if not out:
             shutil.rmtree(folder, ignore_errors=True)
-        flags = as_flags(out=folder, **{"methods": options.DEFAULT_METHODS, "studies": _DEMO_STUDIES, **choices})
+        flags = as_flags(DemoOptions, folder, **{"methods": default_methods(), "studies": _DEMO_STUDIES, **choices})
         return Job(lambda _: ["demo", *flags], lambda _: Demo(folder), [folder])
 
     def show(self, result: Result) -> None:
@@ -195,9 +196,9 @@ def _card_for(model: PathLike | None, choices: dict[str, object]) -> ModelCard |
     return card
 
 
-def _export(result: Result, scratch: Path, **choices: object) -> list[str]:
+def _export(result: Result, scratch: Path, out: Path, **choices: object) -> list[str]:
     save_result(result, scratch / "result")
-    return ["export", str(scratch / "result"), *as_flags(**choices)]
+    return ["export", str(scratch / "result"), *as_flags(ExportOptions, out, **choices)]
 
 
 def _as_volume(scan: Volume | PathLike) -> Volume:

@@ -9,7 +9,8 @@ import numpy as np
 import slicer
 from vtk.util.numpy_support import vtk_to_numpy
 
-from ..core.options import DEFAULT_METHODS, MIN_TRAINING_STUDIES
+from ..core.method_kinds import default_methods
+from ..core.options import MIN_TRAINING_STUDIES
 from .logic import Logic
 from .scene import geometry, volume_files
 from .scene.nodes import Node
@@ -23,7 +24,7 @@ def run_self_test(logic: Logic, check: unittest.TestCase, report: Callable[[str]
         report("Computing the maps")
         result = logic.detect(demo.load(), demo.model).wait()
         mask = volume_files.read_detached(demo.file("mask"), slicer.vtkMRMLScalarVolumeNode())
-    check.assertEqual(list(result.maps), list(DEFAULT_METHODS))
+    check.assertEqual(list(result.maps), default_methods())
     indices = np.argwhere(slicer.util.arrayFromVolume(mask))[:, ::-1]
     tumour = geometry.transform_points(geometry.ijk_to_local(mask), indices).mean(axis=0)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.options import PathLike
 from ..core.sequence_kinds import SEQUENCE_KINDS
 from ..core.sequences import MASK, is_image_file, recognise
 
@@ -30,7 +31,6 @@ class MemoryImage:
 
 
 Source = Path | MemoryImage
-PathLike = str | os.PathLike[str]
 ImageLike = Any  # a path, a SimpleITK image or a nibabel image
 
 

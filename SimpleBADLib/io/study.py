@@ -24,6 +24,22 @@ _OLDEST_YEARS = 150
 
 @dataclass(frozen=True)
 class Study:
+    """One patient's scans of one day, as `inspect` finds them. A list of them is a cohort.
+
+    Parameters
+    ----------
+    id : str
+        It names the study's folder.
+    images : mapping
+        By sequence: a path, a SimpleITK image or a nibabel image.
+    mask, label, covariates, start, subject
+        As the columns of a cohort table.
+
+    Examples
+    --------
+    >>> study = sb.Study("case-1", {"FLAIR": "flair.nii.gz"}, covariates={"age": "54"})
+    """
+
     id: str
     images: Mapping[str, Source]  # by sequence
     mask: Source | None = None
@@ -73,6 +89,11 @@ class Selection:
     source: str  # for messages
     notes: list[str] = field(default_factory=list)  # on how it was read
     verdicts: dict[str, list[Verdict]] = field(default_factory=dict)  # by study id, where series were recognised
+
+    def only_study(self) -> Study:
+        if len(self.studies) != 1:
+            raise InputError(f"{self.source} is a cohort. Name one study.")
+        return self.studies[0]
 
 
 def require_within_limit(studies: int, source: object) -> None:

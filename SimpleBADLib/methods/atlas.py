@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
-from .protocol import Cohort, rows, spans, values_that_fit
+from .blocks import rows, spans, values_that_fit
+from .cohort import Cohort
 
 VARIANCE_FLOOR = 1e-4  # in units of a study's own variance
 

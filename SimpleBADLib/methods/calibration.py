@@ -1,24 +1,17 @@
 """Score distributions of training studies that were held out, and the display scales that follow from them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
 
-from ..core.model_card import ModelCard, ScoreDistribution, sequence_set_key
-from ..core.options import FUSED
-from ..core.progress import Listener, tracked
+from ..core.model_card import ScoreDistribution, sequence_set_key
 from ..core.study_record import DisplayScale
-from .fitting import fit_statistics
-from .fused.settings import usual_threshold
-from .protocol import TensorCohort
 
 LEVELS = [0.5, 0.9, 0.95, 0.99, 0.995, 0.999, 0.9999]
 _THRESHOLD_LEVEL = 0.999
 _SATURATION = 3.0  # times the threshold
-_FOLDS = 10
-_STUDIES_WITHOUT_FINDINGS = 0.8
-_MAX_HELD_OUT = 60
+_LEAST_EXAMINED = 0.1
 
 
 def calibrated_sets(sequences: int) -> list[tuple[int, ...]]:
@@ -31,7 +24,8 @@ def calibrated_sets(sequences: int) -> list[tuple[int, ...]]:
 def summarise(scores: torch.Tensor) -> np.ndarray | None:
     """One study's quantiles at `LEVELS`, followed by its mean. None if too little of it was examined."""
     examined = scores[scores.isfinite()].cpu().numpy()
-    return np.append(np.quantile(examined, LEVELS), examined.mean()) if len(examined) >= 0.1 * len(scores) else None
+    enough = len(examined) >= _LEAST_EXAMINED * len(scores)
+    return np.append(np.quantile(examined, LEVELS), examined.mean()) if enough else None
 
 
 def distribution_of(summaries: Sequence[np.ndarray]) -> ScoreDistribution:
@@ -48,58 +42,24 @@ def folds_of(subjects: Sequence[str], folds: int, most_subjects: int | None = No
     return [fold for fold in dealt if fold]
 
 
-def cross_validate(
-    probes: torch.Tensor,
-    subjects: Sequence[str],
-    sequences: list[str],
-    methods: Collection[str],
-    orthogonal: bool,
-    listener: Listener,
-) -> dict[str, dict[str, ScoreDistribution]]:
-    """Refits the whole of BM, CM and PM without each fold, on (studies, sequences, a sample of the voxels)."""
-    if not methods:
-        return {}
-    studies = len(probes)
-    summaries: dict[str, dict[str, list[np.ndarray]]] = {}
-    for fold in tracked(folds_of(subjects, _FOLDS, _MAX_HELD_OUT), "Calibrating", listener):
-        rest = TensorCohort(probes[[study for study in range(studies) if study not in fold]])
-        _, fitted = fit_statistics(rest, methods, probes.device, orthogonal=orthogonal)
-        for channels in calibrated_sets(len(sequences)):
-            key = sequence_set_key(sequences[channel] for channel in channels)
-            for name, method in fitted.items():
-                for study in fold:
-                    if (summary := summarise(method.score(probes[study, list(channels)], channels))) is not None:
-                        summaries.setdefault(name, {}).setdefault(key, []).append(summary)
-    return {name: {key: distribution_of(rows) for key, rows in sets.items()} for name, sets in summaries.items()}
-
-
-def _threshold(method: str, held_out: ScoreDistribution) -> float:
-    """For the fused map, what four in five held-out studies stay below. For the others, one voxel in a thousand."""
-    if method == FUSED:
-        return float(np.quantile(held_out.study_scores, _STUDIES_WITHOUT_FINDINGS))
+def voxel_threshold(held_out: ScoreDistribution) -> float:
+    """What one voxel in a thousand exceeds."""
     return float(np.interp(_THRESHOLD_LEVEL, held_out.levels, held_out.voxel_quantiles))
 
 
-def healthy_rate(card: ModelCard | None, sequences: Sequence[str], strength: float) -> float | None:
-    """The share of held-out studies with a finding as strong, if all of them were healthy."""
-    held_out = card and card.calibration[FUSED].get(sequence_set_key(sequences))
-    if not card or not held_out or card.cohort.masked_studies:
-        return None
-    return float(np.mean(np.array(held_out.study_scores) >= strength))
+def scale_at(threshold: float, calibrated: bool) -> DisplayScale:
+    return DisplayScale(threshold, _SATURATION * threshold, calibrated)
 
 
-def display_scale(card: ModelCard | None, method: str, sequences: Sequence[str]) -> DisplayScale:
-    if card is None:
-        return DisplayScale(usual_threshold(sequences), _SATURATION * usual_threshold(sequences), False)
-    thresholds = {key: _threshold(method, held_out) for key, held_out in card.calibration[method].items()}
-    key = sequence_set_key(sequences)
-    if key in thresholds:
-        threshold = thresholds[key]
-    else:
-        sizes = np.array([other.count("+") + 1 for other in thresholds])
-        values = np.array(list(thresholds.values()))
-        means = [values[sizes == size].mean() for size in np.unique(sizes)]
-        threshold = float(np.interp(len(sequences), np.unique(sizes), means))
-    if method == FUSED and card.cohort.masked_studies:  # patients have other lesions than those in their masks
-        threshold = min(threshold, usual_threshold(sequences))
-    return DisplayScale(threshold, _SATURATION * threshold, key in thresholds)
+def scale_from(
+    calibration: Mapping[str, ScoreDistribution],
+    sequences: Sequence[str],
+    threshold_of: Callable[[ScoreDistribution], float],
+) -> DisplayScale:
+    """A set of sequences that was not calibrated takes its threshold from sets of a similar size."""
+    if held_out := calibration.get(sequence_set_key(sequences)):
+        return scale_at(threshold_of(held_out), calibrated=True)
+    sizes = np.array([key.count("+") + 1 for key in calibration])
+    thresholds = np.array([threshold_of(held_out) for held_out in calibration.values()])
+    means = [thresholds[sizes == size].mean() for size in np.unique(sizes)]
+    return scale_at(float(np.interp(len(sequences), np.unique(sizes), means)), calibrated=False)

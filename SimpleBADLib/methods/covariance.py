@@ -6,11 +6,15 @@ step works on one matrix column of a block of voxels, never on one matrix.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 
+from ..core.model_card import Settings
 from .atlas import Atlas, Deviations
-from .protocol import rows, scoring_blocks
+from .blocks import rows, scoring_blocks
+from .files import ModelFiles
+from .statistical import StatisticalMethod
 
 RIDGE = 0.01
 
@@ -46,12 +50,13 @@ def _sub_factors(columns: Sequence[torch.Tensor], channels: Sequence[int]) -> li
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance:
+class Covariance(StatisticalMethod):
+    name = "cm"
     atlas: Atlas
     factors: torch.Tensor  # (sequences (sequences + 1) / 2, voxels)
 
     @classmethod
-    def empty(cls, atlas: Atlas) -> "Covariance":
+    def empty(cls, atlas: Atlas, studies: int, settings: Settings, files: ModelFiles | None) -> Self:
         sequences, voxels = atlas.mean.shape
         return cls(atlas, atlas.mean.new_empty(sequences * (sequences + 1) // 2, voxels))
 
@@ -67,7 +72,14 @@ class Covariance:
             torch.mul(products.mul_(weight[index]), weight[index + 1 :], out=column[1:])
         _factorise(columns)
 
-    def score(self, values: torch.Tensor, channels: Sequence[int]) -> torch.Tensor:
+    def save(self, files: ModelFiles) -> None:
+        files.save(self.name, {"factors": self.factors})
+
+    @classmethod
+    def load(cls, files: ModelFiles) -> Self:
+        return cls(files.atlas, files.load(cls.name)[0]["factors"])
+
+    def score_values(self, values: torch.Tensor, channels: Sequence[int]) -> torch.Tensor:
         sequences = len(self.atlas.mean)
         scores = values.new_zeros(values.shape[1])
         for block in scoring_blocks(values):

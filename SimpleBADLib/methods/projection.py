@@ -2,43 +2,58 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Self
 
 import torch
 from torch.nn.functional import embedding_bag, linear
 
+from ..core.model_card import Settings
 from .atlas import Atlas, Deviations
-from .protocol import rows, spans, uploaded, values_that_fit
+from .blocks import rows, spans, uploaded, values_that_fit
+from .files import ModelFiles
+from .projection_files import MapFiles
+from .protocol import NotApplicableError
+from .statistical import StatisticalMethod
 
-
-class TrainingMaps(Protocol):
-    """Float16 z-maps in (studies, sequences, block) pieces that follow each other along the voxels. A list will do."""
-
-    def append(self, maps: torch.Tensor, /) -> None: ...
-
-    def __iter__(self) -> Iterator[torch.Tensor]: ...
+_GRAM = "pm-gram"
+_VALUES_PER_BLOCK = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
-class Projection:
+class Projection(StatisticalMethod):
+    name = "pm"
     atlas: Atlas
-    maps: TrainingMaps
+    maps: MapFiles | list[torch.Tensor]  # float16 z-maps, in (studies, sequences, block) pieces along the voxels
     gram: torch.Tensor  # float64 (sequences, studies, studies), so that any set of sequences has its Gram matrix
     orthogonal: bool = False
 
     @classmethod
-    def empty(cls, atlas: Atlas, studies: int, maps: TrainingMaps, orthogonal: bool) -> "Projection":
-        return cls(
-            atlas, maps, atlas.mean.new_zeros(len(atlas.mean), studies, studies, dtype=torch.float64), orthogonal
-        )
+    def empty(cls, atlas: Atlas, studies: int, settings: Settings, files: ModelFiles | None) -> Self:
+        gram = atlas.mean.new_zeros(len(atlas.mean), studies, studies, dtype=torch.float64)
+        maps: MapFiles | list[torch.Tensor] = MapFiles(files) if files else []
+        return cls(atlas, maps, gram, settings.projection == "orthogonal")
 
     def learn(self, block: Deviations) -> None:
-        maps = torch.mul(block.centred, block.variance.rsqrt().mul_(block.mean == block.mean), out=block.scratch).half()
-        self.maps.append(maps)
+        precision = block.variance.rsqrt() * ~block.mean.isnan()
+        maps = torch.mul(block.centred, precision, out=block.scratch).half()
+        self.maps.append(maps.cpu())
         by_sequence = block.scratch.copy_(maps).transpose(0, 1)
         self.gram.add_(by_sequence @ by_sequence.mT)
 
-    def score(self, values: torch.Tensor, channels: Sequence[int]) -> torch.Tensor:
+    def save(self, files: ModelFiles) -> None:
+        assert isinstance(self.maps, MapFiles)
+        self.maps.flush()
+        files.save(_GRAM, {"gram": self.gram}, private=True, files=self.maps.file_count)
+
+    @classmethod
+    def load(cls, files: ModelFiles) -> Self:
+        if not files.has_private(_GRAM):
+            raise NotApplicableError("it needs this model's private folder beside it, named as in model.private")
+        tensors, details = files.load(_GRAM, private=True)
+        maps = MapFiles(files, details["files"])
+        return cls(files.atlas, maps, tensors["gram"], files.card.settings.projection == "orthogonal")
+
+    def score_values(self, values: torch.Tensor, channels: Sequence[int]) -> torch.Tensor:
         # Both passes read the maps as the float16 that they are stored in, and add up in float32.
         sequences, studies, _ = self.gram.shape
         overlaps, buffer = self.gram.new_zeros(studies), values.new_empty(0)
@@ -61,7 +76,7 @@ class Projection:
     def _blocks(self, device: torch.device) -> Iterator[tuple[slice, torch.Tensor]]:
         """The stored pieces, cut where the device that fitted them had more room than this one."""
         sequences, studies, _ = self.gram.shape
-        start, most = 0, max(values_that_fit(device, 1 << 24) // (studies * sequences), 256)
+        start, most = 0, max(values_that_fit(device, _VALUES_PER_BLOCK) // (studies * sequences), 256)
         for maps in self.maps:
             for part in spans(maps.shape[2], most):
                 yield slice(start + part.start, start + part.stop), uploaded(maps[:, :, part].contiguous(), device)

@@ -1,79 +1,134 @@
-"""What every method offers, and what it learns from."""
+"""What every method offers."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 
+import numpy as np
 import torch
 
+from ..alignment.aligned_study import AlignedStudy
+from ..alignment.template import Region
+from ..core.model_card import ModelCard, ScoreDistribution
+from ..core.notices import Notice
+from ..core.study_record import DisplayScale
+from ..io.grids import Grid
+from .calibration import scale_from, voxel_threshold
+from .files import ModelFiles
 
-class Method(Protocol):
-    def score(self, values: torch.Tensor, channels: Sequence[int]) -> torch.Tensor:
-        """Scores normalised (len(channels), voxels), whose rows are those of the model's sequences, in rising order.
-
-        The result is (voxels,), and NaN where a value is NaN or the model knows too little: not examined.
-        """
+if TYPE_CHECKING:
+    from .training import Training
 
 
 class NotApplicableError(Exception):
-    """A method cannot score this study. The message is the reason."""
-
-
-class Cohort(Protocol):
-    """Normalised training studies, which need not fit in memory. NaN is masked or not covered."""
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """(studies, sequences, voxels)"""
-
-    @property
-    def studies_per_sequence(self) -> list[int]: ...
-
-    def read(self, studies: slice, voxels: slice) -> torch.Tensor:
-        """(studies, sequences, voxels) on the device that does the work. The caller must not change it."""
+    """A method cannot score this study. The message is the reason, and names nobody."""
 
 
 @dataclass(frozen=True, eq=False)
-class TensorCohort:
-    values: torch.Tensor
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.values.shape
-
-    @property
-    def studies_per_sequence(self) -> list[int]:
-        return self.values[:, :, :: self.shape[2] // 4096 + 1].isfinite().any(2).sum(0).tolist()
-
-    def read(self, studies: slice, voxels: slice) -> torch.Tensor:
-        return self.values[studies, :, voxels]
+class NormalisedStudy:
+    aligned: AlignedStudy
+    region: Region
+    values: torch.Tensor  # (sequences, voxels), NaN where not covered; in the scans' own units if there is no model
+    channels: list[int]  # each row's place among the model's sequences, rising
 
 
-def spans(length: int, step: int) -> Iterator[slice]:
-    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+class NormalTissue(Protocol):
+    """What the patient's tissue should look like, against which findings are described."""
+
+    def z(self, voxels: torch.Tensor) -> torch.Tensor:
+        """The signed deviations (sequences, n) at flat indices of the model's grid."""
+
+    def ranges(self) -> tuple[np.ndarray, Grid]:
+        """(z, y, x, 2 x sequences) in template space: each sequence's expected value and SD, in the scan's units."""
 
 
-def values_that_fit(device: torch.device, most: int) -> int:
-    """How many float32 values a block may hold. On a GPU, eight arrays of that size take half of the free memory."""
-    if device.type == "cpu":
-        return most
-    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)  # which torch holds for reuse
-    return min(max((torch.cuda.mem_get_info(device)[0] + idle) // 64, 1 << 16), most)
+@dataclass(frozen=True, eq=False)
+class ScoreMap:
+    """What a method's `score` returns.
+
+    Parameters
+    ----------
+    scores : tensor
+        A score for each voxel of the region. The other fields are for a method that gives findings.
+
+    Examples
+    --------
+    >>> score_map = sb.ScoreMap(torch.zeros(1000))
+    """
+
+    scores: torch.Tensor  # (voxels,) of the region, NaN where not examined
+    covered: torch.Tensor | None = None  # bool (voxels,), if a method leaves out more than what the scans miss
+    volume: torch.Tensor | None = None  # (z, y, x) on the model's grid, if the map reaches beyond the region
+    tissue: NormalTissue | None = None
+    notices: list[Notice] = field(default_factory=list)
 
 
-def uploaded(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """The tensor on the device. It does not wait for a GPU, so the next piece is read while this one is worked on."""
-    if tensor.is_cpu and device.type == "cuda":
-        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
+class Method(ABC):
+    """A way to score voxels. Subclass it, and pass the class to `register_method`.
 
+    Parameters
+    ----------
+    A subclass has a `name`, and defines `fit`, `calibrate`, `save`, `load` and `score`. The rest has defaults.
 
-def scoring_blocks(values: torch.Tensor) -> Iterator[slice]:
-    """Voxel ranges of (channels, voxels) small enough for a CPU's cache, or large enough to occupy a GPU."""
-    size = values_that_fit(values.device, 1 << 19 if values.is_cpu else 1 << 24)
-    return spans(values.shape[1], size // len(values) // 64 * 64)
+    Examples
+    --------
+    examples/own_method.py has a whole one.
 
+    >>> class Brightness(sb.Method):
+    ...     name = "brightness"
+    """
 
-def rows(channels: Sequence[int], count: int) -> slice | list[int]:
-    """An index for the channels that copies nothing when they are all there."""
-    return slice(None) if len(channels) == count else list(channels)
+    name: ClassVar[str]
+    keeps_more: ClassVar[bool] = False  # whether training calls `prepare`
+
+    @classmethod
+    def region_read(cls, study: AlignedStudy, region: Region) -> Region:
+        """Where it reads the scans, so that they are resampled once for all methods."""
+        return region
+
+    @classmethod
+    def prepare(
+        cls, study: AlignedStudy, region: Region, lesion_in: Callable[[Region], torch.Tensor]
+    ) -> dict[str, torch.Tensor]:
+        """What it keeps of a training study beside the normalised values. May raise NotApplicableError."""
+        return {}
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, training: "Training") -> Self: ...
+
+    @abstractmethod
+    def calibrate(self, training: "Training") -> dict[str, ScoreDistribution]:
+        """The scores of held-out training studies, by `sequence_set_key`."""
+
+    @abstractmethod
+    def save(self, files: ModelFiles) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def load(cls, files: ModelFiles) -> Self:
+        """May raise NotApplicableError."""
+
+    @abstractmethod
+    def score(self, study: NormalisedStudy) -> ScoreMap:
+        """May raise NotApplicableError."""
+
+    @staticmethod
+    def study_score(scores: torch.Tensor) -> float:
+        """From a map that is NaN where it was not examined or is left out."""
+        return float(scores.nanmean())
+
+    @classmethod
+    def scale(cls, card: ModelCard | None, sequences: Sequence[str]) -> DisplayScale:
+        assert card
+        return scale_from(card.calibration[cls.name], sequences, voxel_threshold)
+
+    @classmethod
+    def healthy_rate(cls, card: ModelCard | None, sequences: Sequence[str], strength: float) -> float | None:
+        """The share of held-out healthy studies with a finding as strong."""
+        return None
+
+    def reconstructions(self, study: NormalisedStudy) -> dict[str, torch.Tensor]:
+        """What it expects (sequences, voxels) to look like, by title, for the audit's pictures."""
+        return {}

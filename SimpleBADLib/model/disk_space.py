@@ -6,22 +6,19 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.estimates import describe_bytes
-from ..core.model_card import TRAINING_LOG_FILE, private_folder
-from ..verbs.cache import Cache
+from ..core.model_card import private_folder
+from .cache import Cache
 from .plan import TrainingPlan
 
 
 def require_room_to_train(plan: TrainingPlan, cache: Cache, aligned_region: str | None = None) -> None:
     """Before alignment this takes the least that may be needed: the smaller region, and a cache full of this cohort."""
-    if plan.is_repeat:
-        return
     cost, private = plan.cost(aligned_region or plan.region or "brain"), private_folder(plan.out)
     if aligned_region:
         in_cache = cost.checkpoint_bytes - sum(file.stat().st_size for file in cache.checkpoints.glob("[!.]*"))
     else:
         in_cache = cost.cache_bytes - cache.state().size
-    in_private = 0 if (private / TRAINING_LOG_FILE).exists() else cost.private_bytes
-    require_room({plan.out: cost.model_bytes, private: in_private, cache.folder: in_cache})
+    require_room({plan.out: cost.model_bytes, private: cost.private_bytes, cache.folder: in_cache})
 
 
 def require_room(needs: dict[Path, int]) -> None:

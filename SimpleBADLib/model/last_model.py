@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.model_card import private_folder
+from ..core.options import PathLike
 
 if TYPE_CHECKING:  # a worker that only inspects needs no torch
     import torch
@@ -36,10 +37,13 @@ def forget_model() -> None:
     _last = None
 
 
-def open_model(folder: Path, device: "torch.device") -> "Model":
+def open_model(model: PathLike, device: "torch.device") -> "Model":
     from .model import Model
 
     global _last
+    if isinstance(model, Model) and model.device == device:
+        return model
+    folder = Path(model).expanduser()
     # On the CPU a model maps its files, which on Windows nobody could then replace or remove.
     if not _keeping or (_MAPPING_LOCKS_FILES and device.type == "cpu"):
         return Model(folder, device)

@@ -2,114 +2,102 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.atomic import refuse_existing
 from ..core.errors import InputError
-from ..core.estimates import TrainingCost, training_cost
-from ..core.model_card import MODEL_FILE, ModelCard, TrainingLog, private_folder
-from ..core.options import (
-    ENGINES,
-    MIN_TRAINING_STUDIES,
-    PROJECTIONS,
-    REGIONS,
-    SPACINGS,
-    as_names,
-    require_choice,
-)
-from ..core.progress import Listener, Notice
+from ..core.estimates import TrainingCost, TrainingSize
+from ..core.method_kinds import METHOD_KINDS, chosen_methods, default_methods, training_cost
+from ..core.model_card import MODEL_FILE, ModelCard, Settings, TrainingLog, private_folder
+from ..core.notices import NOTE, Notice
+from ..core.options import MIN_TRAINING_STUDIES, Names, TrainOptions, as_names, require_enough
+from ..core.progress import Listener
 from ..core.sequences import MAX_SEQUENCES, canonical_name, in_standard_order
 from ..io.study import PATHOLOGICAL, Selection
-from ..methods.autoencoder.training import PATIENCE
-from .model import holds_private_part
 
 
 @dataclass(frozen=True)
 class TrainingPlan:
     selection: Selection
     out: Path
-    methods: list[str]  # those to fit now
+    methods: list[str]  # those to fit now; none if the model in `out` is this very training's result
     sequences: list[str]
     spacing: int
     region: str | None
-    engine: str
-    projection: str
-    epochs: int
-    existing: ModelCard | None  # the model in `out`: it gains an autoencoder, or is this very training's result
-
-    def __post_init__(self) -> None:
-        require_choice("spacing", self.spacing, SPACINGS)
-        require_choice("region", self.region or REGIONS[0], REGIONS)
-        require_choice("engine", self.engine, ENGINES)
-        require_choice("projection", self.projection, PROJECTIONS)
-        if self.epochs < 1:
-            raise InputError(f"{self.epochs} is not a valid number of epochs. Give 1 or more.")
-        for study in self.selection.studies:
-            if study.label == PATHOLOGICAL and not study.mask:
-                raise InputError(
-                    f"{self.selection.source}: {study.id} is pathological and has no mask, so its lesion would be "
-                    "learned as normal. Add a mask, or remove the row."
-                )
-        if self.existing and self.is_repeat and not _could_have_made(self, self.existing):
-            refuse_existing(self.out)
-
-    @property
-    def is_repeat(self) -> bool:
-        return self.existing is not None and not adds_autoencoder(self.existing, self.methods)
+    settings: Settings
+    existing: ModelCard | None  # the model in `out`
 
     def cost(self, region: str) -> TrainingCost:
         images = sum(name in study.images for study in self.selection.studies for name in self.sequences)
-        studies = math.ceil(images / len(self.sequences))
-        return training_cost(studies, len(self.sequences), self.spacing, self.methods, self.epochs, self.engine, region)
+        count, settings = len(self.sequences), self.settings
+        size = TrainingSize(
+            math.ceil(images / count), count, self.spacing, settings.epochs or 0, settings.engine, region
+        )
+        return training_cost(size, self.methods)
 
 
-def adds_autoencoder(card: ModelCard, methods: list[str]) -> bool:
-    """The only change that is made to an existing model."""
-    return set(methods) - set(card.methods) == {"ae"}
+def plan_training(selection: Selection, out: Path, options: TrainOptions, listener: Listener) -> TrainingPlan:
+    """An existing model can only gain methods that are not trained by default, and then gives the settings."""
+    names = default_methods() if options.methods is None else chosen_methods(options.methods)
+    _require_sound(selection, options)
+    if not (existing := ModelCard.load(out) if (out / MODEL_FILE).is_file() else None):
+        refuse_existing(out)
+    new = [name for name in names if not existing or name not in existing.methods]
+    only_adds = not any(METHOD_KINDS[name].is_default for name in new or names)
+    old = existing if only_adds else None
+    plan = TrainingPlan(
+        selection,
+        out,
+        new,
+        _sequences_to_learn(selection, options.sequences or (old.sequences if old else None), listener),
+        options.spacing or (old.grid.spacing if old else 1),
+        options.region or (old.grid.region if old else None),
+        Settings(
+            options.engine or (old.settings.engine if old else "torch"),
+            old.settings.projection if old else options.projection,
+            options.epochs,
+        ),
+        existing,
+    )
+    if existing and not (only_adds if new else (only_adds or names == existing.methods) and _has_made(plan, existing)):
+        refuse_existing(out)
+    return plan
 
 
-def existing_model(out: Path) -> ModelCard | None:
-    """None if `out` is free."""
-    if (out / MODEL_FILE).is_file():
-        return ModelCard.load(out)
-    refuse_existing(out)
-    return None
+def _require_sound(selection: Selection, options: TrainOptions) -> None:
+    require_enough(len(selection.studies), selection.source)
+    if options.epochs < 1:
+        raise InputError(f"{options.epochs} is not a valid number of epochs. Give 1 or more.")
+    for study in selection.studies:
+        if study.label == PATHOLOGICAL and not study.mask:
+            raise InputError(
+                f"{selection.source}: {study.id} is pathological and has no mask, so its lesion would be "
+                "learned as normal. Add a mask, or remove the row."
+            )
 
 
-def _could_have_made(plan: TrainingPlan, card: ModelCard) -> bool:
+def _has_made(plan: TrainingPlan, card: ModelCard) -> bool:
     """As far as can be told without reading an image."""
-    private = private_folder(plan.out)
-    if not holds_private_part(private, card.id, with_maps=False):
-        return False
-    log = TrainingLog.load(private)
-    if "ae" in plan.methods and card.autoencoder:
-        done = card.autoencoder.history[-1].epoch
-        if not (done == plan.epochs or card.autoencoder.best_epoch + PATIENCE <= done < plan.epochs):
-            return False
+    log = TrainingLog.of(private_folder(plan.out), card.id)
     return (
-        plan.methods in (card.methods, ["ae"])
+        log is not None
         and (plan.sequences, plan.spacing) == (card.sequences, card.grid.spacing)
-        and (plan.engine, plan.projection) == (card.settings.engine, card.settings.projection)
+        and (plan.settings.engine, plan.settings.projection) == (card.settings.engine, card.settings.projection)
+        and (not card.autoencoder or card.settings.epochs in (None, plan.settings.epochs))
         and {study.id for study in plan.selection.studies} == {*log.used, *log.left_out}
     )
 
 
-def require_enough(count: int, source: str, what: str = "usable studies") -> None:
-    if count < MIN_TRAINING_STUDIES:
-        raise InputError(f"Too few studies: {source} has {count} {what}, and {MIN_TRAINING_STUDIES} are needed.")
-
-
-def sequences_to_learn(selection: Selection, named: str | Iterable[str] | None, listener: Listener) -> list[str]:
+def _sequences_to_learn(selection: Selection, named: Names | None, listener: Listener) -> list[str]:
     """Those named, or else those that at least half of the studies have."""
-    require_enough(len(selection.studies), selection.source)
     counts = Counter(name for study in selection.studies for name in study.images)
     if named is None:
         needed = max(MIN_TRAINING_STUDIES, math.ceil(len(selection.studies) / 2))
         sequences = [name for name, count in counts.items() if count >= needed]
         for name in in_standard_order(set(counts) - set(sequences)):
-            listener(Notice(f"{name} is left out of the model: only {counts[name]} studies have it."))
+            text = f"{name} is left out of the model: only {counts[name]} studies have it."
+            listener(Notice("sequence_left_out", NOTE, text))
     else:
         sequences = [canonical_name(name) for name in as_names(named)]
         for name in sequences:

@@ -2,19 +2,22 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 
 from ..core.errors import InputError
 from ..core.model_card import CohortSummary
-from ..core.options import MIN_TRAINING_STUDIES
-from .cohort import AlignedStudy
+from ..core.notices import WARNING, Notice
+from ..core.options import MIN_TRAINING_STUDIES, require_enough
+from .cohort import TrainingStudy
 from .likeness import typical_traits
-from .plan import TrainingPlan, require_enough
+from .plan import TrainingPlan
 
 _SMALL_COHORT = 20
+_MOST = 0.8
 _EQUIPMENT = ("scanner", "field_strength")
 
 
-def summarise(plan: TrainingPlan, studies: list[AlignedStudy]) -> CohortSummary:
+def summarise(plan: TrainingPlan, studies: list[TrainingStudy]) -> CohortSummary:
     source = plan.selection.source
     require_enough(len(studies), source)
     require_enough(len({entry.study.subject for entry in studies}), source, "different subjects")
@@ -24,7 +27,7 @@ def summarise(plan: TrainingPlan, studies: list[AlignedStudy]) -> CohortSummary:
     if studies[0].facts.stripped and plan.region == "head":
         raise InputError(f"The studies of {source} are skull-stripped, so the region cannot be the head.")
     ages = [int(entry.study.age) for entry in studies if entry.study.age is not None]
-    ages_are_known = len(ages) >= max(MIN_TRAINING_STUDIES, 0.8 * len(studies))
+    ages_are_known = len(ages) >= max(MIN_TRAINING_STUDIES, _MOST * len(studies))
     equipment = {name: {entry.study.covariates.get(name, "").strip() for entry in studies} for name in _EQUIPMENT}
     return CohortSummary(
         studies=len(studies),
@@ -40,10 +43,10 @@ def summarise(plan: TrainingPlan, studies: list[AlignedStudy]) -> CohortSummary:
     )
 
 
-def cohort_warnings(summary: CohortSummary) -> list[str]:
-    warnings = []
+def cohort_notices(summary: CohortSummary) -> Iterator[Notice]:
     if summary.studies < _SMALL_COHORT:
-        warnings.append(f"A model of {summary.studies} studies gives noisy maps. Use {_SMALL_COHORT} or many more.")
+        text = f"A model of {summary.studies} studies gives noisy maps. Use {_SMALL_COHORT} or many more."
+        yield Notice("small_cohort", WARNING, text)
     if len(summary.b_values) > 1:
-        warnings.append(f"The DWI images have different b-values: {', '.join(f'{b:g}' for b in summary.b_values)}.")
-    return warnings
+        text = f"The DWI images have different b-values: {', '.join(f'{b:g}' for b in summary.b_values)}."
+        yield Notice("mixed_b_values", WARNING, text)

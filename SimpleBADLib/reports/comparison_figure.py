@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from ..core.options import METHOD_TITLES
+from ..core.method_kinds import METHOD_KINDS
 from ..core.study_record import DisplayScale
 from ..io.pictures import cut, grey_range, in_grey, tile, with_heat, with_outline
 
@@ -23,5 +23,5 @@ def comparison_row(
     pictures |= {name: grey for name, grey in greys.items() if name != first}
     for method, scores in maps.items():
         scale, section = scales[method], cut(scores, "axial", axial_index)
-        pictures[METHOD_TITLES[method]] = with_heat(0.7 * background, section, scale.threshold, scale.maximum)
+        pictures[METHOD_KINDS[method].title] = with_heat(0.7 * background, section, scale.threshold, scale.maximum)
     return [tile(picture, "axial", 2, name) for name, picture in pictures.items()]

@@ -1,6 +1,7 @@
 """findings.csv: one row per finding."""
 
 import csv
+import io
 import math
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -11,16 +12,34 @@ from ..io.cohorts.tables import as_text_cell
 _PLAIN = ("number", "side", "region", "strength", "healthy_rate", "volume_ml", "diameter_mm")
 
 
+def finding_rows(
+    findings: Iterable[Finding], sequences: Collection[str], verdicts: Mapping[int, str] | None = None
+) -> list[list[object]]:
+    """The header, and a row for each."""
+    header = [*_PLAIN, *(f"{space}_{axis}" for space in ("mni", "ras") for axis in "xyz")]
+    rows: list[list[object]] = [
+        [*header, *(f"{name}_sd" for name in sequences), *([] if verdicts is None else ["review"])]
+    ]
+    for finding in findings:
+        row = [*(getattr(finding, name) for name in _PLAIN), *finding.peak_mni, *finding.peak_ras]
+        row += [finding.deviations.get(name) for name in sequences]
+        rows.append(row if verdicts is None else [*row, verdicts[finding.number]])
+    return rows
+
+
+def table_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return as_text_cell(value)
+    return "" if isinstance(value, float) and math.isnan(value) else value
+
+
 def write_findings_table(
     path: Path, findings: Iterable[Finding], sequences: Collection[str], verdicts: Mapping[int, str] | None = None
 ) -> None:
-    columns = [*_PLAIN, *(f"{space}_{axis}" for space in ("mni", "ras") for axis in "xyz")]
-    columns += [as_text_cell(f"{name}_sd") for name in sequences] + ([] if verdicts is None else ["review"])
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        for finding in findings:
-            row = [*(getattr(finding, name) for name in _PLAIN), *finding.peak_mni, *finding.peak_ras]
-            row += [finding.deviations.get(name) for name in sequences]
-            row += [] if verdicts is None else [verdicts[finding.number]]
-            writer.writerow("" if isinstance(cell, float) and math.isnan(cell) else cell for cell in row)
+    path.write_bytes(table_text(finding_rows(findings, sequences, verdicts)).encode())

@@ -1,90 +1,155 @@
-"""What `detect` writes beside the maps: the findings and the report."""
+"""What was found in one study, in memory."""
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import html
+import shutil
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
 from pathlib import Path
 
-import numpy as np
-import torch
+import SimpleITK as sitk
 
-from ..alignment.aligned_study import LoadedStudy
-from ..alignment.registration import Alignment
-from ..alignment.template import model_grid
-from ..core.model_card import ModelCard
-from ..core.options import FUSED
-from ..core.study_record import FINDINGS_FILE, FINDINGS_TABLE, StudyRecord
-from ..findings.clusters import MOST_FINDINGS, Cluster, find_clusters
-from ..findings.description import describe
-from ..findings.outlines import Outline, label_image
-from ..io.grids import Grid, apply
-from ..io.images import write_image
-from ..methods.calibration import healthy_rate
-from ..methods.fused.study import FusedStudy
+from ..core.atomic import new_folder, refuse_existing
+from ..core.errors import InputError
+from ..core.notices import Notice
+from ..core.options import PathLike
+from ..core.review import ReportNotes
+from ..core.study_record import (
+    EXAMINED_FILE,
+    FINDINGS_FILE,
+    FINDINGS_TABLE,
+    REPORT_FILE,
+    STUDY_FILE,
+    Finding,
+    StudyRecord,
+    map_file,
+)
+from ..io.images import open_image, to_image
 from ..reports.findings_table import write_findings_table
-from ..reports.key_images import Layer
-from ..reports.report_notes import report_notes
-from ..reports.study_report import FusedMap, write_study_report
-
-# A cluster, each sequence's deviation in it, and the share of healthy studies with one as strong.
-Found = tuple[Cluster, Mapping[str, float], float | None]
+from .folders import Images, write_record, writing
 
 
-def findings_of(fused: FusedStudy, record: StudyRecord, card: ModelCard | None) -> list[Found]:
-    """Strongest first. If there are too many to list, the record gets a warning."""
-    clusters = find_clusters(fused.scores.cpu().numpy(), record.scales[FUSED].threshold)
-    if len(clusters) > MOST_FINDINGS:
-        record.warnings.append(f"Of {len(clusters)} findings, the {MOST_FINDINGS} strongest are listed.")
-    return [
-        (cluster, fused.deviations(cluster), healthy_rate(card, fused.sequences, cluster.strength))
-        for cluster in clusters[:MOST_FINDINGS]
-    ]
+class Result:
+    """One study's maps, findings and report. In a notebook it shows its report.
 
+    Parameters
+    ----------
+    It comes from `examine` or `Result.load`. `record` is the content of study.json.
 
-def write_findings(
-    folder: Path,
-    record: StudyRecord,
-    loaded: LoadedStudy,
-    alignment: Alignment,
-    scores: torch.Tensor,
-    found: Sequence[Found],
-    grid: Grid,
-    card: ModelCard | None,
-    identify: bool,
-) -> None:
-    """Sets `record.findings`, and writes their table, their labels on the maps' `grid`, and the report.
-
-    `scores` is the fused map (z, y, x) on the model's grid, NaN where it was not examined.
+    Examples
+    --------
+    >>> result = sb.examine("patient")
+    >>> scores = result.maps["fused"]
+    >>> volumes = [finding.volume_ml for finding in result.findings]
     """
-    template, to_patient = model_grid(record.spacing), alignment.transforms[alignment.reference]
-    in_patient = Grid(template.size, to_patient @ template.to_world)
-    record.findings, outlines = [], {}
-    for number, (cluster, deviation, rate) in enumerate(found, 1):
-        outlines[number] = outline = Outline.of_voxels(cluster.voxels, in_patient)
-        peak = apply(in_patient.to_world, np.array(np.unravel_index(cluster.peak, template.shape))[::-1])
-        record.findings.append(describe(number, outline, peak, to_patient, cluster.strength, deviation, rate))
-    write_findings_table(folder / FINDINGS_TABLE, record.findings, record.sequences)
 
-    def write_labels() -> None:
-        target = Grid(grid.size, to_patient @ grid.to_world) if record.space == "template" else grid
-        write_image(folder / FINDINGS_FILE, label_image(outlines, target), grid)
+    def __init__(self, record: StudyRecord, images: Images, notes: ReportNotes, report: Callable[[], str]) -> None:
+        self.record, self.images, self._notes, self._report = record, images, notes, cache(report)
 
-    with ThreadPoolExecutor(1) as writer:
-        labels = writer.submit(write_labels)
-        write_report(
-            folder, record, loaded, card, identify, FusedMap(Layer.on(scores.cpu().numpy(), template), outlines)
-        )
-        labels.result()
+    @staticmethod
+    def load(folder: PathLike) -> "Result":
+        """Opens what `detect` or `save` wrote for one study.
+
+        Parameters
+        ----------
+        folder : path
+
+        Examples
+        --------
+        >>> result = sb.Result.load("maps")
+        """
+        return _StoredResult(Path(folder).expanduser().absolute())
+
+    @cached_property
+    def maps(self) -> Mapping[str, sitk.Image]:
+        """The scores by method, 0 where not examined."""
+        return {method: self.image(map_file(method)) for method in self.record.scales}
+
+    @property
+    def labels(self) -> sitk.Image | None:
+        """The findings under their numbers, on the grid of the maps."""
+        return None if self.record.findings is None else self.image(FINDINGS_FILE)
+
+    @property
+    def examined(self) -> sitk.Image:
+        """1 where any map examined."""
+        return self.image(EXAMINED_FILE)
+
+    @property
+    def findings(self) -> list[Finding] | None:
+        """Strongest first. None, not an empty list, if no method ran that gives findings."""
+        return self.record.findings
+
+    @property
+    def notices(self) -> list[Notice]:
+        """What a reader must know. Each has a `code`, a `severity`, a `text` that names nobody, and a `detail`."""
+        return self.record.notices
+
+    @property
+    def report(self) -> str:
+        """A page of HTML."""
+        return self._report()
+
+    def image(self, file_name: str) -> sitk.Image:
+        """Any of its images.
+
+        Parameters
+        ----------
+        file_name : str
+            As in a result's folder.
+
+        Examples
+        --------
+        >>> z = sb.examine("patient", z_maps=True).image("z_FLAIR.nii.gz")
+        """
+        return to_image(*self.images[file_name])
+
+    def save(self, folder: PathLike) -> Path:
+        """Writes what `detect` writes, and any scan that was given in memory, since `export` needs it.
+
+        Parameters
+        ----------
+        folder : path
+            New or empty: nothing is overwritten.
+
+        Examples
+        --------
+        >>> folder = sb.examine("patient").save("saved")
+        """
+        refuse_existing(target := Path(folder).expanduser())
+        with new_folder(target, last=STUDY_FILE) as partial:
+            self.write_into(partial)
+        return target
+
+    def write_into(self, folder: Path) -> None:
+        with writing(folder, self.images):
+            self._notes.save(folder)
+            (folder / REPORT_FILE).write_text(self.report, encoding="utf-8")
+            if self.findings is not None:
+                write_findings_table(folder / FINDINGS_TABLE, self.findings, self.record.sequences)
+        write_record(folder, self.record)
+
+    def __repr__(self) -> str:
+        found = "" if self.findings is None else f", {len(self.findings)} findings"
+        return f"<Result of {', '.join(self.record.scales)}{found}, {len(self.notices)} notices>"
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the report's styles stay out of the notebook."""
+        return f'<iframe srcdoc="{html.escape(self.report)}" style="width: 100%; height: 50em; border: 0"></iframe>'
 
 
-def write_report(
-    folder: Path,
-    record: StudyRecord,
-    loaded: LoadedStudy,
-    card: ModelCard | None,
-    identify: bool,
-    fused: FusedMap | None = None,
-) -> None:
-    """Without a fused map, it shows the model, the warnings and the registration."""
-    notes = report_notes(record, loaded.study, card)
-    notes.save(folder)
-    write_study_report(folder, record, notes, loaded.scans, fused, identify)
+class _StoredResult(Result):
+    def __init__(self, folder: Path) -> None:
+        if not (folder / STUDY_FILE).is_file():
+            raise InputError(f"{folder} holds no {STUDY_FILE}. Name the folder that detect wrote for one study.")
+        self._folder, self.record = folder, StudyRecord.load(folder)
+
+    @property
+    def report(self) -> str:
+        return (self._folder / REPORT_FILE).read_text(encoding="utf-8")
+
+    def image(self, file_name: str) -> sitk.Image:
+        return open_image(self._folder / file_name)
+
+    def write_into(self, folder: Path) -> None:
+        """With its review."""
+        shutil.copytree(self._folder, folder, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)

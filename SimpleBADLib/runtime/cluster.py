@@ -4,39 +4,30 @@ import io
 import pickle
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Generator, Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-from ..alignment.aligned_study import LoadedStudy
 from ..core.errors import InputError
-from ..core.progress import Listener, Notice, ignore
+from ..core.notices import NOTE, Notice
+from ..core.progress import Listener, ignore
 from ..core.version import VERSION
-from ..io.study import Study
 from .devices import on_device
+from .job import Job, attempt
 from .locks import sole_writer_of
-from .runner import Outcomes, attempt
-
-T = TypeVar("T")
 
 _CONNECTION_SECONDS = 10
 _unpacking = threading.Lock()
 
 
 def on_cluster(
-    address: str,
-    device_name: str,
-    work: Callable[[LoadedStudy], T],
-    studies: Sequence[Study],
-    sequences: Sequence[str] | None,
-    out: Path,
-    listener: Listener,
-) -> Outcomes[T]:
+    address: str, device_name: str, job: Job, studies: Mapping[str, Any], shared: Path, listener: Listener
+) -> Generator[Any, None, None]:
     """The scheduler repeats the studies of a worker that dies."""
     try:
         from distributed import Client, KilledWorker
@@ -47,16 +38,19 @@ def on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"The Dask scheduler at {address} does not answer ({error}).") from error
 
-    with client, sole_writer_of(out / uuid.uuid4().hex) as token:
+    with client, sole_writer_of(shared / uuid.uuid4().hex) as token:
         if not client.nthreads():
-            listener(Notice(f"The cluster at {address} has no worker yet. Waiting for one."))
-        job = _Job(VERSION, token.absolute(), device_name, _packed(work), sequences)
-        futures = [client.submit(_run, job, _packed(study), key=f"simplebad-{uuid.uuid4().hex}") for study in studies]
-        for study, future in zip(studies, futures, strict=True):
+            listener(Notice("no_worker", NOTE, "The cluster has no worker yet. Waiting for one."))
+        order = _Order(VERSION, token.absolute(), device_name, _packed(job))
+        futures = [
+            client.submit(_run, order, _packed(study), key=f"simplebad-{uuid.uuid4().hex}")
+            for study in studies.values()
+        ]
+        for study_id, future in zip(studies, futures, strict=True):
             try:
                 outcome = future.result()
             except KilledWorker:
-                outcome = InputError(f"Each worker that took {study.id} died. It may need more memory than they have.")
+                outcome = InputError(f"Each worker that took {study_id} died. It may need more memory than they have.")
             except CancelledError as error:
                 raise InputError(f"The Dask scheduler at {address} was lost. The same command resumes.") from error
             except (ImportError, RuntimeError) as error:
@@ -64,35 +58,34 @@ def on_cluster(
                     raise
                 raise InputError(f"The cluster at {address} needs SimpleBAD {VERSION} on every machine.") from error
             future.release()
-            yield study, outcome
+            yield outcome
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Order:
     version: str
     token: Path  # a file of this run alone, by which a worker knows that it sees the same disk
     device_name: str
-    work: bytes  # packed, so that the scheduler does not open the model
-    sequences: Sequence[str] | None
+    job: bytes  # packed, so that the scheduler does not open the model
 
 
-def _run(job: _Job, study: bytes) -> Any:
-    if job.version != VERSION:
-        raise InputError(f"A worker has SimpleBAD {VERSION}, and this machine has {job.version}. Install the same.")
-    if not job.token.exists():
-        raise InputError(f"A worker cannot see {job.token.parent}. It must be on a disk that the cluster shares.")
+def _run(order: _Order, study: bytes) -> Any:
+    if order.version != VERSION:
+        raise InputError(f"A worker has SimpleBAD {VERSION}, and this machine has {order.version}. Install the same.")
+    if not order.token.exists():
+        raise InputError(f"A worker cannot see {order.token.parent}. It must be on a disk that the cluster shares.")
     torch.set_num_threads(1)  # Dask runs a study on each of a worker's threads
 
     def run(device: torch.device) -> Any:
         with _unpacking:
-            work = _work_of(job.token, job.work, device)
-        return attempt(work, _Unpacker(study, device).load(), job.sequences)
+            job = _job_of(order.token, order.job, device)
+        return attempt(job.read, job.finish, _Unpacker(study, device).load())
 
-    return on_device(job.device_name, run, ignore)
+    return on_device(order.device_name, run, ignore)
 
 
 @lru_cache(maxsize=2)
-def _work_of(run: Path, packed: bytes, device: torch.device) -> Callable[[LoadedStudy], Any]:
+def _job_of(run: Path, packed: bytes, device: torch.device) -> Job:
     """Unpacking opens the model, which a worker therefore does once in a run."""
     return _Unpacker(packed, device).load()
 

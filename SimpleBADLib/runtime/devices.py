@@ -1,15 +1,26 @@
 """Chooses the device, and repeats work on the CPU when a GPU fails."""
 
 import re
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
 
 from ..core.errors import InputError
-from ..core.progress import Listener, Notice
+from ..core.notices import WARNING, Notice
+from ..core.progress import Listener
 
 T = TypeVar("T")
+
+_REDUCED_PRECISION: tuple[tuple[object, str], ...] = (
+    (torch.backends.cuda.matmul, "allow_tf32"),
+    (torch.backends.cudnn, "allow_tf32"),
+    (torch.backends.cuda.matmul, "allow_fp16_reduced_precision_reduction"),  # PM adds up millions of products
+)
+_precision_lock = threading.Lock()
+_callers_settings: list[list[bool]] = []  # once for each thread at work
 
 
 def choose_device(name: str) -> torch.device:
@@ -23,13 +34,24 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def _keep_full_precision() -> None:
+@contextmanager
+def _full_precision() -> Iterator[None]:
     """TF32 has ten bits, which would move a point at the head's edge by a twentieth of a millimetre.
 
-    The settings are the whole process's, and stay, since other threads may still be working.
+    The settings are the whole process's, so the last thread to leave restores the caller's.
     """
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False  # PM adds up millions of products
+    with _precision_lock:
+        before = [getattr(backend, name) for backend, name in _REDUCED_PRECISION]
+        _callers_settings.append(_callers_settings[0] if _callers_settings else before)
+        for backend, name in _REDUCED_PRECISION:
+            setattr(backend, name, False)
+    try:
+        yield
+    finally:
+        with _precision_lock:
+            before = _callers_settings.pop()
+            for (backend, name), value in zip(_REDUCED_PRECISION, before, strict=True):
+                setattr(backend, name, value and not _callers_settings)
 
 
 def on_device(name: str, work: Callable[[torch.device], T], listener: Listener) -> T:
@@ -37,11 +59,13 @@ def on_device(name: str, work: Callable[[torch.device], T], listener: Listener) 
     device = choose_device(name)
     if device.type == "cpu":
         return work(device)
-    _keep_full_precision()
     try:
-        return work(device)
+        with _full_precision():
+            return work(device)
     except RuntimeError as error:
         if not re.search("cuda|cudnn|cublas|cusolver", str(error), re.IGNORECASE):
             raise
-        listener(Notice(f"The GPU failed ({str(error).splitlines()[0]}). Continuing on the CPU."))
+        listener(
+            Notice("gpu_failed", WARNING, f"The GPU failed ({str(error).splitlines()[0]}). Continuing on the CPU.")
+        )
     return work(torch.device("cpu"))

@@ -1,60 +1,74 @@
-"""The one way in which a verb works through its studies: on this machine's cores, or on a Dask cluster."""
+"""The one way in which a verb works through a cohort. It resumes, isolates failures and reports progress."""
 
 import math
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import torch
 
-from ..alignment.aligned_study import LoadedStudy, load_study
 from ..core.errors import InputError
-from ..core.progress import Listener, ignore
-from ..io.study import Study
-
-T = TypeVar("T")
-Outcomes = Generator[tuple[Study, T | InputError], None, None]
+from ..core.progress import Listener, Stage, failure_of, ignore
+from .cluster import on_cluster
+from .job import Job, attempt
 
 # Bounds the memory. Threads also share one interpreter, so further cores go to the threads of each study instead.
 _MOST_STUDIES_AT_ONCE = 4
 _MOST_IMAGES_AT_ONCE = 12
 
 
+@dataclass
+class Outcomes:
+    """By id, in the cohort's order."""
+
+    done: dict[str, Any] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
-class Executor:
+class Runner:
     device: torch.device
-    engine: str = "torch"
     scheduler: str | None = None  # the address of a Dask cluster
     device_name: str = "auto"  # from which each of its workers chooses its own device
     listener: Listener = ignore
+    is_cohort: bool = True  # or else the failure of its one study is raised
 
-    def map(
-        self, work: Callable[[LoadedStudy], T], studies: Sequence[Study], sequences: Sequence[str] | None, out: Path
-    ) -> AbstractContextManager[Outcomes[T]]:
-        """Reads each study and gives what `work` returns for it, or its InputError, in the studies' order.
+    def run(
+        self,
+        job: Job,
+        studies: Mapping[str, Any],
+        shared: Path,
+        stage: Stage,
+        objection: Callable[[Any], InputError | None] = lambda outcome: None,
+    ) -> Outcomes:
+        """`shared` is a folder that a cluster must see. `objection` sees each outcome in turn, and may fail it."""
+        outcomes = Outcomes()
+        with closing(self._each(job, studies, shared)) as each:
+            for study_id, outcome in zip(studies, each, strict=True):
+                error = outcome if isinstance(outcome, InputError) else objection(outcome)
+                if error and not self.is_cohort:
+                    raise error
+                if error:
+                    outcomes.failures[study_id] = str(error)
+                    self.listener(failure_of(error, study_id))
+                else:
+                    outcomes.done[study_id] = outcome
+                    for notice in outcome.notices:
+                        self.listener(replace(notice, study=study_id) if self.is_cohort else notice)
+                stage.advance()
+        return outcomes
 
-        `work` is picklable, safe to call from several threads and to repeat. It writes what is large into `out`, and
-        returns little. On a cluster, the devices and models that it holds become the worker's own.
-        """
+    def _each(self, job: Job, studies: Mapping[str, Any], shared: Path) -> Generator[Any, None, None]:
         if self.scheduler:
-            from .cluster import on_cluster
-
-            return closing(on_cluster(self.scheduler, self.device_name, work, studies, sequences, out, self.listener))
-        alone = self.device.type != "cpu" or self.engine == "ants"  # either fills the machine with one study
-        images = len(sequences) if sequences else max((len(study.images) for study in studies), default=1)
-        at_once = 1 if alone else min(_MOST_STUDIES_AT_ONCE, max(1, _MOST_IMAGES_AT_ONCE // max(images, 1)))
-        return closing(_on_threads(work, studies, sequences, at_once))
-
-
-def attempt(work: Callable[[LoadedStudy], T], study: Study, sequences: Sequence[str] | None) -> T | InputError:
-    try:
-        return work(load_study(study, sequences))
-    except InputError as error:
-        return error
+            return on_cluster(self.scheduler, self.device_name, job, studies, shared, self.listener)
+        images = max([1, *map(job.image_count, studies.values())])
+        alone = self.device.type != "cpu" or job.fills_the_machine
+        at_once = 1 if alone else min(_MOST_STUDIES_AT_ONCE, max(1, _MOST_IMAGES_AT_ONCE // images))
+        return _on_threads(job, list(studies.values()), at_once)
 
 
 def share_cores(cores: int, most_at_once: int) -> tuple[int, int]:
@@ -63,26 +77,24 @@ def share_cores(cores: int, most_at_once: int) -> tuple[int, int]:
     return at_once, cores // at_once
 
 
-def _on_threads(
-    work: Callable[[LoadedStudy], T], studies: Sequence[Study], sequences: Sequence[str] | None, most_at_once: int
-) -> Outcomes[T]:
+def _on_threads(job: Job, studies: Sequence[Any], most_at_once: int) -> Generator[Any, None, None]:
     if len(studies) <= 1:
-        yield from ((study, attempt(work, study, sequences)) for study in studies)
+        yield from (attempt(job.read, job.finish, study) for study in studies)
         return
     cores = torch.get_num_threads()
     at_once, threads = share_cores(cores, min(most_at_once, len(studies)))
     turn, stopped = threading.Semaphore(at_once), threading.Event()
 
-    def in_turn(loaded: LoadedStudy) -> T:
+    def in_turn(inputs: Any) -> Any:
         with turn:
             if stopped.is_set():
                 raise CancelledError
-            return work(loaded)
+            return job.finish(inputs)
 
     # The one thread more reads the next study while the others compute.
     pool = ThreadPoolExecutor(at_once + 1, initializer=torch.set_num_threads, initargs=(threads,))
     try:
-        yield from zip(studies, pool.map(lambda study: attempt(in_turn, study, sequences), studies), strict=True)
+        yield from pool.map(lambda study: attempt(job.read, in_turn, study), studies)
     finally:
         stopped.set()
         pool.shutdown(cancel_futures=True)

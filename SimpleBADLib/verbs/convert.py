@@ -1,21 +1,32 @@
 """`convert`: one study's sequences as the engine reads them, for viewers that cannot follow every source."""
 
 from pathlib import Path
+from typing import Any
 
 from ..core.atomic import new_folder, refuse_existing
-from ..core.errors import InputError
+from ..core.options import PathLike, ReadOptions
 from ..core.progress import Listener, ignore, tracked
-from ..io.cohorts.selection import Input, PathLike, as_path, select
+from ..io.cohorts.selection import Input, as_path, select
 from ..io.images import write_image
 from ..io.scans import read_scan
+from .signatures import takes
 
 
-def convert(source: Input, out: PathLike, *, progress: Listener = ignore) -> Path:
-    """Writes `<sequence>.nrrd`, each in its own physical space and without resampling."""
-    selection, folder = select(source, listener=progress), as_path(out)
-    if selection.is_cohort:
-        raise InputError(f"{selection.source} is a cohort. Name one study.")
-    (study,) = selection.studies
+@takes(ReadOptions)
+def convert(source: Input, out: PathLike, *, progress: Listener = ignore, **options: Any) -> Path:
+    """Writes one study's sequences as `<sequence>.nrrd`, each in its own physical space and without resampling.
+
+    Parameters
+    ----------
+    source : a study
+        As for `examine`.
+    out : path
+
+    Examples
+    --------
+    >>> folder = sb.convert("patient", "converted")
+    """
+    study, folder = select(source, None, progress, ReadOptions(**options).assign).only_study(), as_path(out)
     study.require_usable()
     refuse_existing(folder)
     with new_folder(folder) as partial:

@@ -1,9 +1,9 @@
 """`demo`: the whole workflow on a synthetic cohort."""
 
 import tempfile
-from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,42 +12,53 @@ from PIL import Image
 from ..alignment.resampling import resample_volumes
 from ..alignment.template import model_grid
 from ..core.atomic import new_folder, refuse_existing
-from ..core.options import METHOD_TITLES, chosen_methods
-from ..core.progress import Listener, Notice, ignore, tracked
+from ..core.method_kinds import METHOD_KINDS, chosen_methods
+from ..core.notices import NOTE, Notice
+from ..core.options import DemoOptions, PathLike, require_enough
+from ..core.progress import Listener, ignore, tracked
 from ..core.study_record import StudyRecord, map_file
 from ..datasets.synthetic import CONDITIONS, make_study
-from ..io.cohorts.selection import PathLike, as_path
+from ..io.cohorts.selection import as_path
 from ..io.cohorts.tables import write_table
 from ..io.images import read_image
 from ..io.pictures import sheet
 from ..io.sources import Source
 from ..io.study import Study
-from ..model.plan import require_enough
 from ..reports.comparison_figure import comparison_row
 from ..runtime.locks import sole_writer_of
 from .detect import detect
+from .signatures import takes
 from .train import train
 
 _FIGURE = "demo.png"
+_SYNTHETIC = "All data of the demo is synthetic. It shows the workflow, not the accuracy on real scans."
 _CAPTION = (
     "Synthetic data, made from the ICBM152 template. For research, not diagnosis.\n"
     "Green: the implanted lesion. Red to yellow: scores above the model's threshold, on one fixed scale per method."
 )
 
 
-def demo(
-    out: PathLike,
-    *,
-    methods: str | Iterable[str] = tuple(METHOD_TITLES),
-    studies: int = 20,
-    epochs: int = 2,
-    device: str = "auto",
-    progress: Listener = ignore,
-) -> Path:
-    """Writes a cohort, a model, results and a figure into `out`, and returns the figure's path."""
-    out, names = as_path(out), chosen_methods(methods)
+@takes(DemoOptions)
+def demo(out: PathLike, *, progress: Listener = ignore, **options: Any) -> Path:
+    """Writes a synthetic cohort, a model, results and a figure, and gives the figure's path.
+
+    Parameters
+    ----------
+    out : path
+
+    Examples
+    --------
+    >>> figure = sb.demo("demo", studies=5, methods="bm")
+    """
+    chosen, out = DemoOptions(**options), as_path(out)
+    names, studies, epochs, device = (
+        chosen_methods(chosen.methods or METHOD_KINDS),
+        chosen.studies,
+        chosen.epochs,
+        chosen.device,
+    )
     require_enough(studies, "the demo", "studies")
-    progress(Notice("All data of the demo is synthetic. It shows the workflow, not the accuracy on real scans."))
+    progress(Notice("synthetic", NOTE, _SYNTHETIC))
     with sole_writer_of(out), ExitStack() as stack:
         refuse_existing(out)
         folder = stack.enter_context(new_folder(out, last=_FIGURE))

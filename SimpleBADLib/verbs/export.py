@@ -1,159 +1,26 @@
 """`export`: reviewed findings as a segmentation, a DICOM SEG and a report."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from ..core.atomic import new_folder, refuse_existing
-from ..core.errors import InputError
-from ..core.options import FUSED
-from ..core.progress import Listener, Notice, Stage, ignore
-from ..core.review import DICOM_SEGMENTATION_FILE, ReportNotes
-from ..core.study_record import (
-    EXAMINED_FILE,
-    FINDINGS_TABLE,
-    REPORT_FILE,
-    STUDY_FILE,
-    Finding,
-    StudyRecord,
-    examined_file,
-    map_file,
-)
-from ..findings.outlines import Outline, label_image, outlines_in
-from ..io.cohorts.selection import PathLike, as_path
-from ..io.images import read_image
-from ..io.scans import Scan, read_scan
-from ..reports.findings_table import write_findings_table
-from ..reports.key_images import Layer
-from ..reports.segmentations import write_segmentations
-from ..reports.study_report import FusedMap, write_study_report
-from ..result.reviewing import reviewed
-
-_SAME_IMAGE = 0.999  # the correlation of two conversions of one series
+from ..core.options import ExportOptions, PathLike
+from ..core.progress import Listener, ignore
+from ..io.cohorts.selection import as_path
+from ..result.exporting import Exported, export_result
+from .signatures import takes
 
 
-@dataclass(frozen=True)
-class Exported:
-    folder: Path
-    accepted: list[Finding]  # as the reader left them
-    dicom: Path | None  # the SEG, if one was written
+@takes(ExportOptions)
+def export(result: PathLike, out: PathLike, *, progress: Listener = ignore, **options: Any) -> Exported:
+    """Writes the accepted findings for ITK-SNAP, Slicer and DICOM. Gives `folder`, `accepted` and `dicom`.
 
+    Parameters
+    ----------
+    result : path
+        What `detect`, `evaluate` or `Result.save` wrote for one study.
+    out : path
 
-def export(
-    result: PathLike,
-    out: PathLike,
-    *,
-    accept: str | Iterable[int] | None = None,
-    dicom: PathLike | None = None,
-    identify: bool = False,
-    progress: Listener = ignore,
-) -> Exported:
-    """`result` is what `detect` wrote for one study. `accept` takes numbers, "all" or "none"."""
-    folder, target = as_path(result), as_path(out)
-    record = _record_in(folder)
-    refuse_existing(target)
-    review = reviewed(folder, record, accept)
-    stage = Stage(progress, "Exporting", 3)
-    scans = {name: _scan(folder, record, name) for name in record.sequences}
-    stage.advance()
-
-    grid, accepted = scans[record.reference].stored_grid, review.accepted
-    if grid.is_sheared:
-        grid = grid.isotropic(float(grid.spacing.min()))
-        progress(Notice(f"{record.reference} has sheared axes, so the segmentation has a grid of its own."))
-    labels = label_image({finding.number: review.outlines[finding.number] for finding in accepted}, grid)
-    outlines = outlines_in(labels, grid)
-    if outside := [str(finding.number) for finding in accepted if finding.number not in outlines]:
-        raise InputError(f"The outline of finding {', '.join(outside)} in {folder} lies outside {record.reference}.")
-    with new_folder(target, last=REPORT_FILE) as partial:
-        write_segmentations(partial, labels, grid, accepted)
-        seg = _write_dicom(partial, record, scans, dicom and as_path(dicom), outlines, accepted, progress)
-        stage.advance()
-        write_findings_table(partial / FINDINGS_TABLE, review.findings, record.sequences, review.verdicts)
-        fused = FusedMap(_scores(folder, record), review.outlines)
-        revised = replace(record, findings=review.findings)
-        write_study_report(partial, revised, ReportNotes.load(folder), scans, fused, identify, review.verdicts)
-    stage.advance()
-    return Exported(target, accepted, target / DICOM_SEGMENTATION_FILE if seg else None)
-
-
-def _record_in(folder: Path) -> StudyRecord:
-    if not (folder / STUDY_FILE).is_file():
-        raise InputError(f"{folder} holds no {STUDY_FILE}. Name the folder that detect wrote for one study.")
-    record = StudyRecord.load(folder)
-    if record.findings is None:
-        raise InputError(f"{folder} holds no findings. They come from detect, with the method fused.")
-    return record
-
-
-def _scan(folder: Path, record: StudyRecord, name: str) -> Scan:
-    try:
-        scan = read_scan(folder / record.sequences[name])
-    except InputError as error:
-        raise InputError(f"Export needs the {name} that {folder / STUDY_FILE} names. {error}") from error
-    if scan.fingerprint != record.fingerprints.get(name, scan.fingerprint):
-        raise InputError(f"{scan.path} is no longer the {name} that was examined, and may be another patient's.")
-    return scan
-
-
-def _scores(folder: Path, record: StudyRecord) -> Layer:
-    scores, grid = read_image(folder / map_file(FUSED))
-    own = folder / examined_file(FUSED)
-    scores = np.where(read_image(own if own.exists() else folder / EXAMINED_FILE)[0], scores, np.nan)
-    return Layer.on(scores, grid, None if record.space == "template" else np.array(record.transforms[record.reference]))
-
-
-def _write_dicom(
-    folder: Path,
-    record: StudyRecord,
-    scans: Mapping[str, Scan],
-    named: PathLike | None,
-    outlines: Mapping[int, Outline],
-    accepted: list[Finding],
-    progress: Listener,
-) -> bool:
-    from ..io.dicom.series import stacks_at
-
-    source, to_series = scans[record.reference].path, np.eye(4)
-    if named:
-        source, to_series = _examined_series(Path(named), record, scans)
-    if not (stacks := stacks_at(source)):
-        return False
-    if not accepted:
-        progress(Notice("No finding is accepted, so there is no DICOM SEG."))
-        return False
-    from ..reports.dicom_segmentation import write_dicom_segmentation
-
-    moved = {number: outline.moved(to_series) for number, outline in outlines.items()}
-    write_dicom_segmentation(folder / DICOM_SEGMENTATION_FILE, stacks[0], moved, accepted)
-    return True
-
-
-def _examined_series(place: Path, record: StudyRecord, scans: Mapping[str, Scan]) -> tuple[Path, np.ndarray]:
-    """The series in `place` that is one of the scans, and the transform from the reference's points to its own.
-
-    It is known by its voxels, so that no SEG is filed under another patient, or under a series that has moved.
+    Examples
+    --------
+    >>> accepted = sb.export("maps", "reviewed", accept="all").accepted
     """
-    from ..io.dicom.series import sources_of, stacks_at
-
-    stacks = stacks_at(place)
-    if not stacks:
-        raise InputError(f"{place} holds no DICOM images.")
-    from_reference = np.linalg.inv(record.transforms[record.reference])
-    for name in sorted(scans, key=lambda name: name != record.reference):
-        scan = scans[name]
-        for stack, source in zip(stacks, sources_of(stacks), strict=True):
-            columns, rows = stack.slices[0].size
-            if columns * rows * len({part.position for part in stack.slices}) != scan.values.size:
-                continue
-            if _same_image(series := read_scan(source), scan):
-                return source, series.grid.to_world @ scan.grid.to_index @ record.transforms[name] @ from_reference
-    raise InputError(f"{place} holds none of the series that were examined ({', '.join(scans)}): the voxels differ.")
-
-
-def _same_image(one: Scan, other: Scan) -> bool:
-    if one.values.shape != other.values.shape:
-        return False
-    return bool(np.corrcoef(one.values.ravel()[::7], other.values.ravel()[::7])[0, 1] > _SAME_IMAGE)
+    return export_result(as_path(result), as_path(out), ExportOptions(**options), progress)

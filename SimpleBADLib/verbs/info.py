@@ -1,11 +1,22 @@
 """`info`: what a model is."""
 
+from ..core.method_kinds import METHOD_KINDS
 from ..core.model_card import ModelCard, private_folder
-from ..core.options import METHOD_TITLES
-from ..io.cohorts.selection import PathLike, as_path
+from ..core.options import PathLike
+from ..io.cohorts.selection import as_path
 
 
 def info(model: PathLike) -> ModelCard:
+    """Gives a model's card, which is the content of model.json.
+
+    Parameters
+    ----------
+    model : path or Model
+
+    Examples
+    --------
+    >>> sequences = sb.info("site-model").sequences
+    """
     return ModelCard.load(as_path(model))
 
 
@@ -15,7 +26,7 @@ def describe(model: PathLike) -> str:
     lines = {
         "Model": card.id,
         "Sequences": ", ".join(f"{name} ({count})" for name, count in cohort.studies_per_sequence.items()),
-        "Methods": ", ".join(METHOD_TITLES[name] for name in card.methods),
+        "Methods": ", ".join(METHOD_KINDS[name].title for name in card.methods),
         "Grid": f"{card.grid.spacing} mm, {card.grid.region}, {card.grid.voxels:,} voxels",
         "Studies": f"{cohort.studies}, {'skull-stripped' if cohort.stripped else 'with skull'}",
         "Patients": cohort.masked_studies and f"{cohort.masked_studies}, of whom the lesion-free tissue was learned",

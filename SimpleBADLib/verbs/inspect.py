@@ -2,46 +2,59 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ..core.atomic import refuse_existing
 from ..core.errors import InputError
-from ..core.progress import Failure, Listener, Notice, ignore
+from ..core.notices import NOTE, WARNING, Notice
+from ..core.options import PathLike, ReadOptions
+from ..core.progress import Failure, Listener, ignore
 from ..core.sequences import MAX_SEQUENCES, is_image_file
-from ..core.series_choice import SERIES_COLUMNS, SERIES_LIST_NOTICE, Assignments, Verdict, series_list_of
+from ..core.series_choice import SERIES_COLUMNS, SERIES_LIST_NOTICE, Verdict, series_list_of
 from ..core.sidecars import read_b_values
-from ..io.cohorts.selection import Input, PathLike, as_path, select
+from ..io.cohorts.selection import Input, as_path, select
 from ..io.cohorts.table_files import write_rows
 from ..io.cohorts.tables import write_table
 from ..io.sources import path_of, source_exists, split_source
 from ..io.study import Study
+from .signatures import takes
 
 
-def inspect(
-    source: Input, out: PathLike | None = None, *, assign: Assignments = (), progress: Listener = ignore
-) -> list[Study]:
-    """Reads no voxels. A study that cannot be used has a `problem`, and keeps its row for the user to complete.
+@takes(ReadOptions)
+def inspect(source: Input, out: PathLike | None = None, *, progress: Listener = ignore, **options: Any) -> list[Study]:
+    """Finds the studies and their sequences, and reads no voxels. A `Study` that cannot be used has a `problem`.
 
-    `assign` gives every series or file of a name a sequence, or "none": `{"t2_dixon": "T2"}` or `["t2_dixon=T2"]`.
+    Parameters
+    ----------
+    source : a study or a cohort
+        A study as for `examine`; or a table, a folder of studies, a list of `Study` or a pandas DataFrame.
+    out : path
+        A cohort table to write, for you to correct.
+
+    Examples
+    --------
+    >>> studies = sb.inspect("patient", assign={"T1.nii.gz": "none"})
     """
     table = None if out is None else as_path(out)
     if table:
         refuse_existing(table)
         refuse_existing(series_list_of(table))
-    selection = select(source, listener=progress, assign=assign)
+    selection = select(source, listener=progress, assign=ReadOptions(**options).assign)
     studies = [replace(study, problem=study.problem or _problem_of(study)) for study in selection.studies]
     if table:
         write_table(studies, table)
         if selection.verdicts:
             _write_series_list(selection.verdicts, series_list_of(table))
-            progress(Notice(SERIES_LIST_NOTICE))
+            progress(Notice("series_list", NOTE, SERIES_LIST_NOTICE))
     for study in studies:
         for note in study.notes:
-            progress(Notice(f"{study.id}: {note.message}"))
+            progress(replace(note, study=study.id))
         if study.problem:
             progress(Failure(study.problem, study.id))
         if study.rival_masks:
             names = " and ".join(path_of(mask).name for mask in study.rival_masks)
-            progress(Notice(f"{study.id}: {names} could each be the lesion mask, so their cell lists each. Keep one."))
+            detail = f"{names} could each be the lesion mask, so their cell lists each. Keep one."
+            progress(Notice("rival_masks", WARNING, "", detail, study.id))
     return studies
 
 

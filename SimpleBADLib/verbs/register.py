@@ -1,47 +1,48 @@
 """`register`: studies on the template grid."""
 
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from ..alignment.aligned_study import LoadedStudy, align
-from ..alignment.resampling import scan_in_region
 from ..alignment.template import Region, model_grid
-from ..core.options import ENGINES, SPACINGS, require_choice
+from ..core.options import PathLike, RegisterOptions
 from ..core.progress import Listener, Stage, ignore
-from ..core.study_record import StudyRecord, map_file
-from ..io.cohorts.selection import Input, PathLike, as_path, select
-from ..io.images import write_image
-from ..result.folders import BatchResult, record_alignment, run_batch
+from ..core.study_record import map_file
+from ..io.cohorts.selection import Input, as_path, select
+from ..result.folders import BatchResult, FolderJob, write_folders, write_record, writing
 from ..runtime.devices import on_device
-from ..runtime.runner import Executor
+from ..runtime.runner import Runner
+from .signatures import takes
 
 
-def register(
-    source: Input,
-    out: PathLike,
-    *,
-    engine: str = "torch",
-    spacing: int = 1,
-    start: PathLike | None = None,
-    device: str = "auto",
-    scheduler: str | None = None,
-    progress: Listener = ignore,
-) -> BatchResult:
-    """Writes each sequence on the template grid, 0 where it is not covered, with its transform and study.json."""
-    require_choice("engine", engine, ENGINES)
-    require_choice("spacing", spacing, SPACINGS)
-    selection = select(source, start, progress)
+@takes(RegisterOptions)
+def register(source: Input, out: PathLike, *, progress: Listener = ignore, **options: Any) -> BatchResult:
+    """Writes each sequence on the template grid, with its transform. Gives `records`, `folders` and `failures`.
 
-    def run(on: torch.device) -> BatchResult:
-        work = partial(_register_study, engine, spacing, on)
-        executor = Executor(on, engine, scheduler, device, progress)
-        stage = Stage(progress, "Registering", len(selection.studies))
-        return run_batch(selection, as_path(out), None, ("register", engine, spacing), work, executor, stage)
+    Parameters
+    ----------
+    source : a study or a cohort
+        A study as for `examine`; or a table, a folder of studies, a list of `Study` or a pandas DataFrame.
+    out : path
 
-    return on_device(device, run, progress)
+    Examples
+    --------
+    >>> folders = sb.register("patient", "aligned", spacing=2).folders
+    """
+    chosen = RegisterOptions(**options)
+    selection = select(source, chosen.start, progress, chosen.assign)
+
+    def run(device: torch.device) -> BatchResult:
+        engine, spacing = chosen.engine or "torch", chosen.spacing or 1
+        job = Registration(None, engine, as_path(out), selection.is_cohort, spacing, device)
+        runner = Runner(device, chosen.scheduler, chosen.device, progress, selection.is_cohort)
+        return write_folders(selection, job, runner, Stage(progress, "Registering", len(selection.studies)))
+
+    return on_device(chosen.device, run, progress)
 
 
 @cache
@@ -49,17 +50,20 @@ def _whole_grid(spacing: int) -> Region:
     return Region.of_mask("grid", spacing, torch.ones(model_grid(spacing).shape, dtype=torch.bool))
 
 
-def _register_study(
-    engine: str, spacing: int, on: torch.device, loaded: LoadedStudy, folder: Path, pictures: Path
-) -> StudyRecord:
-    alignment, whole = align(loaded, engine, on, pictures), _whole_grid(spacing)
-    images = (
-        scan_in_region(loaded.scans[name], own, whole, on).nan_to_num_() for name, own in alignment.passed.items()
-    )
+@dataclass(frozen=True)
+class Registration(FolderJob):
+    spacing: int
+    device: torch.device
 
-    def write(name: str, values: torch.Tensor) -> None:
-        write_image(folder / map_file(name), values.view(whole.mask.shape).cpu().numpy(), whole.grid)
+    @property
+    def settings(self) -> object:
+        return "register", self.engine, self.spacing
 
-    with ThreadPoolExecutor(torch.get_num_threads()) as writers:  # compressing takes longer than all the rest
-        list(writers.map(write, alignment.passed, images))
-    return record_alignment(loaded, alignment, folder, engine, spacing, "template")
+    def write(self, inputs: LoadedStudy, folder: Path) -> None:
+        study, whole = align(inputs, self.engine, self.device, self.out), _whole_grid(self.spacing)
+        volumes = study.values_in(whole).nan_to_num().unflatten(1, whole.mask.shape).cpu().numpy()
+        images = {map_file(name): (volume, whole.grid) for name, volume in zip(study.sequences, volumes, strict=True)}
+        with writing(folder, images):
+            record = study.record(self.spacing, "template")
+            record.recipe = self.recipe(inputs)
+        write_record(folder, record)

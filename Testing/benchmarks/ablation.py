@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import SimpleBADLib
-from SimpleBADLib.alignment.aligned_study import align, aligned_values, load_study
+from SimpleBADLib.alignment.aligned_study import align, load_study
 from SimpleBADLib.alignment.masks import mask_in_region
 from SimpleBADLib.alignment.placing import locate
 from SimpleBADLib.alignment.skull import inside_skull
@@ -52,11 +52,11 @@ class Case:
 def aligned(study):
     loaded, region = load_study(study), inside_skull(2)
     with tempfile.TemporaryDirectory() as pictures:
-        alignment = align(loaded, "torch", CPU, Path(pictures))
-    sequences, (values,) = aligned_values(loaded, alignment, [region], CPU)
+        aligned_study = align(loaded, "torch", CPU, Path(pictures))
+    sequences, values = aligned_study.sequences, aligned_study.values_in(region)
     lesion = torch.zeros_like(values[0])
     if mask := read_study_mask(study):
-        lesion = mask_in_region(mask, locate(mask.path, mask.grid, None, loaded, alignment, CPU).transform, region, CPU)
+        lesion = mask_in_region(mask, locate(mask.path, mask.grid, None, aligned_study).transform, region, CPU)
     return Case(sequences, in_skull_box(values, 2), in_skull_box(lesion[None], 2)[0].nan_to_num() > 0.5)
 
 

@@ -7,9 +7,9 @@ from torch.nn.functional import interpolate, leaky_relu, mse_loss
 
 from SimpleBADLib.alignment.template import template_region
 from SimpleBADLib.methods.atlas import Atlas
-from SimpleBADLib.methods.autoencoder.reconstruction import Autoencoder, convolution_type
+from SimpleBADLib.methods.autoencoder.reconstruction import Reconstruction, convolution_type
 from SimpleBADLib.methods.autoencoder.training import AutoencoderTraining
-from SimpleBADLib.methods.protocol import TensorCohort
+from SimpleBADLib.methods.cohort import TensorCohort
 
 from .timing import best_of, table, timed
 
@@ -52,7 +52,7 @@ def run(data, spacing=1):
     z = volumes[0][:, region]
     atlas = Atlas(torch.zeros_like(z), torch.ones_like(z))
     training = AutoencoderTraining(TensorCohort(z[None]), atlas, region, [0])
-    network = training.method.network
+    network = training.reconstruction.network
 
     step = best_of(3, partial(training.step, 0))
     del training  # and its optimiser's memory
@@ -69,13 +69,13 @@ def run(data, spacing=1):
 
     steps = (step, best_of(2, plain_step))
     plain, expected = timed(plain_score)
-    method = Autoencoder(atlas, network, region)
+    method = Reconstruction(atlas, network, region)
     scoring = (best_of(4, lambda: method.score_z(z)), min(plain, best_of(1, plain_score)))
     rows = [
         (name, ours, theirs, theirs / ours, target)
         for name, (ours, theirs), target in (("z-map to score map", scoring, "≥ 3"), ("training step", steps, "≥ 2"))
     ]
-    title = f"Autoencoder, {SEQUENCES} sequences at {spacing} mm, in {convolution_type(z.device, region.shape)}"
+    title = f"Reconstruction, {SEQUENCES} sequences at {spacing} mm, in {convolution_type(z.device, region.shape)}"
     table(title, ("work", "ours, s", "plain float32 module, s", "times faster", "target"), rows)
 
     error = (method.score_z(z) / expected[region] - 1).abs()

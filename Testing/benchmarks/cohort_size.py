@@ -6,12 +6,12 @@ import torch
 import SimpleBADLib
 from SimpleBADLib.alignment.normalisation import standardise_
 from SimpleBADLib.evaluation.ranking import rank
-from SimpleBADLib.methods.fitting import fit_statistics
+from SimpleBADLib.methods.cohort import TensorCohort
 from SimpleBADLib.methods.fused.examination import examine
 from SimpleBADLib.methods.fused.settings import DEFAULTS
 from SimpleBADLib.methods.fused.site import SiteSums
 from SimpleBADLib.methods.fused.study import template_anatomy
-from SimpleBADLib.methods.protocol import TensorCohort
+from SimpleBADLib.methods.statistical import fit_statistics
 
 from .ablation import CPU, Case, aligned, precision
 from .implants import with_mass
@@ -37,8 +37,10 @@ def run(data):
         for host in hosts[:size]:
             sums.add(seen[host].deviations, [0], ~host.lesion)
         norms = sums.norms(DEFAULTS)
-        _, fitted = fit_statistics(TensorCohort(torch.stack([values[host] for host in hosts[:size]])), ["bm"], CPU)
-        baseline = [rank(fitted["bm"].score(values[case], [0]).nan_to_num(), case.lesion[brain]).ap for case in cases]
+        _, fitted = fit_statistics(TensorCohort(torch.stack([values[host] for host in hosts[:size]])), ["bm"])
+        baseline = [
+            rank(fitted["bm"].score_values(values[case], [0]).nan_to_num(), case.lesion[brain]).ap for case in cases
+        ]
         fused = [precision(case, seen[case], norms, DEFAULTS) for case in cases]
         rows.append((size, float(np.mean(fused)), float(np.mean(baseline))))
     table(f"AP in the brain of {HELD_OUT} implanted masses, by the size of the model", ("studies", "fused", "BM"), rows)

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from SimpleBADLib.core.options import ExamineOptions
 from SimpleBADLib.evaluation.audit import audit, remove_lesions
 from SimpleBADLib.evaluation.batch import measure_studies
 from SimpleBADLib.evaluation.plan import EvaluationPlan
 from SimpleBADLib.io.images import read_image, write_image
-from SimpleBADLib.model.model import Model
-from SimpleBADLib.pipeline import study_score
-from SimpleBADLib.runtime.runner import Executor
+from SimpleBADLib.pipeline import Pipeline
+from SimpleBADLib.runtime.runner import Runner
 
 CPU = torch.device("cpu")
 
@@ -87,16 +87,15 @@ class Auditor:
     """Measures each study once, however many cohorts it is part of."""
 
     def __init__(self, model, out, methods=None):
-        opened = Model(model, CPU)
-        self.plan = EvaluationPlan(opened, methods or opened.card.methods, {}, opened.region, "torch", [], None, False)
+        self.plan = EvaluationPlan(Pipeline.of(ExamineOptions(model=model, methods=methods), CPU), {}, [], None, False)
         self._out = out
 
     def measure(self, studies):
-        measured = measure_studies(studies, self.plan, self._out, Executor(CPU))
+        measured = measure_studies(studies, self.plan, self._out, Runner(CPU))
         for name, reason in measured.failures.items():
             print(f"{name} was left out: {reason}")
         return measured.stored
 
     def audit(self, stored):
-        free = remove_lesions(stored, self.plan.methods, self.plan.region, study_score, CPU)
+        free = remove_lesions(stored, self.plan.pipeline.methods, self.plan.pipeline.region, self.plan.study_score, CPU)
         return audit(free, [], [study.measures.label for study in stored])

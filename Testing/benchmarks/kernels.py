@@ -2,13 +2,15 @@
 
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 
 from SimpleBADLib.alignment.template import template_region
-from SimpleBADLib.methods.fitting import fit_statistics
-from SimpleBADLib.methods.projection_files import MapFiles
-from SimpleBADLib.methods.protocol import TensorCohort, spans
+from SimpleBADLib.methods.blocks import spans
+from SimpleBADLib.methods.cohort import TensorCohort
+from SimpleBADLib.methods.files import ModelFiles
+from SimpleBADLib.methods.statistical import fit_statistics
 
 from .timing import best_of, table, timed
 
@@ -38,18 +40,19 @@ def run(data):
     study, channels = torch.randn(cohort.shape[1:]), range(SEQUENCES)
 
     plain, _ = timed(lambda: plain_fit_of_grid(cohort.values, region.mask.numel()))
-    fitting = best_of(2, lambda: fit_statistics(cohort, ["bm", "cm"], CPU))
+    fitting = best_of(2, lambda: fit_statistics(cohort, ["bm", "cm"]))
     header = ("studies", "ours, s", "matmul and inverse, s", "times faster", "target")
     table("Fitting BM and CM, 9 x 192 x 224 x 192", header, [(STUDIES, fitting, plain, plain / fitting, "≥ 10")])
 
     with tempfile.TemporaryDirectory() as folder:
-        maps = MapFiles(Path(folder), "benchmark")
-        atlas, methods = fit_statistics(cohort, ["bm", "cm", "pm"], CPU, maps)
+        files = ModelFiles(Path(folder), Path(folder), SimpleNamespace(id="benchmark"), CPU)
+        atlas, methods = fit_statistics(cohort, ["bm", "cm", "pm"], files=files)
+        maps = methods["pm"].maps
         maps.flush()
         stored = {"bm": [atlas.mean, atlas.deviation], "cm": [atlas.mean, methods["cm"].factors], "pm": maps}
         rows = []
         for name, method in methods.items():
-            seconds = best_of(5, lambda method=method: method.score(study, channels))
+            seconds = best_of(5, lambda method=method: method.score_values(study, channels))
             limit = best_of(5, lambda name=name: [array.sum() for array in stored[name]])
             rows.append((name.upper(), seconds, limit, seconds / limit, "" if name == "bm" else "≤ 5"))
     table("Scoring one study", ("method", "ours, s", "summing its arrays, s", "ratio", "target"), rows)

@@ -14,8 +14,8 @@ from SimpleBADLib.core.model_card import ModelCard
 from SimpleBADLib.core.sequence_kinds import SEQUENCE_KINDS
 from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
 from SimpleBADLib.methods.autoencoder.network import Network
-from SimpleBADLib.methods.autoencoder.reconstruction import Autoencoder
-from SimpleBADLib.model.model import Model, save_method
+from SimpleBADLib.methods.files import ModelFiles
+from SimpleBADLib.model.model import Model
 
 from .timing import table
 
@@ -53,7 +53,7 @@ def add_untrained_autoencoder(folder):
     """Its memory and time do not depend on its weights, and training it at this size takes days."""
     model = Model(folder, torch.device("cpu"))
     network = Network(len(SEQUENCE_KINDS), model.region.mask.shape)
-    save_method(folder, folder, model.card.id, Autoencoder(model.atlas, network, model.region.mask))
+    ModelFiles(folder, folder, model.card, model.device).save("ae", network.state_dict())
     card = ModelCard.load(folder)
     replace(card, methods=[*card.methods, "ae"], calibration=card.calibration | {"ae": card.calibration["bm"]}).save(
         folder

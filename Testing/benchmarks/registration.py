@@ -5,6 +5,7 @@ import io
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,16 +14,18 @@ from scipy.spatial.transform import Rotation
 
 import SimpleBADLib
 from SimpleBADLib.alignment import ants_engine
-from SimpleBADLib.alignment.aligned_study import load_study
+from SimpleBADLib.alignment.aligned_study import align, load_study
 from SimpleBADLib.alignment.optimiser import about
 from SimpleBADLib.alignment.problem import Problem
 from SimpleBADLib.alignment.pyramid import Pyramid
 from SimpleBADLib.alignment.registration import register_study
 from SimpleBADLib.alignment.samples import brain_centre, template_points
+from SimpleBADLib.alignment.study_job import StudyJob
+from SimpleBADLib.core.progress import Stage, ignore
 from SimpleBADLib.core.resources import TEMPLATE
 from SimpleBADLib.io.grids import RAS_TO_LPS, Grid, apply
 from SimpleBADLib.io.scans import read_scan
-from SimpleBADLib.runtime.runner import Executor
+from SimpleBADLib.runtime.runner import Runner
 
 from .timing import table, timed
 
@@ -55,6 +58,13 @@ def brain_dice(path, transform):
     return 2 * (first & second).sum() / (first.sum() + second.sum())
 
 
+class OnlyAligning(StudyJob):
+    target = recall = make = None
+
+    def finish(self, inputs):
+        return SimpleNamespace(alignment=align(inputs, self.engine, CPU).alignment, notices=[])
+
+
 def speed_and_dice(data):
     studies = SimpleBADLib.inspect(data / "ixi")
     heads = [study.images["T1"] for study in studies]
@@ -70,8 +80,9 @@ def speed_and_dice(data):
         seconds = np.mean([elapsed for elapsed, _ in results])
         dice = [brain_dice(path, transform) for path, (_, transform) in zip(paths, results, strict=True)]
         rows.append((name, len(paths), seconds, target, np.median(dice), min(dice)))
-    with Executor(CPU).map(lambda loaded: register_study(loaded.scans, "torch", CPU), studies, None, data) as outcomes:
-        elapsed, alignments = timed(lambda: [alignment for _, alignment in outcomes])
+    job, stage = OnlyAligning(None, "torch"), Stage(ignore, "", len(studies))
+    elapsed, outcomes = timed(lambda: Runner(CPU).run(job, {study.id: study for study in studies}, data, stage))
+    alignments = [outcome.alignment for outcome in outcomes.done.values()]
     dice = [brain_dice(path, own.transforms["T1"]) for path, own in zip(heads, alignments, strict=True)]
     rows.insert(0, ("SimpleBAD, as a cohort", len(heads), elapsed / len(heads), "", np.median(dice), min(dice)))
     rows = [(*row[:3], row[2] / rows[0][2], *row[3:]) for row in rows]

@@ -14,14 +14,14 @@ from unittest import mock
 import torch
 
 import SimpleBADLib
-from SimpleBADLib import pipeline as scoring
+from SimpleBADLib import pipeline
 from SimpleBADLib.alignment import ants_engine
 from SimpleBADLib.alignment.aligned_study import load_study
 from SimpleBADLib.alignment.registration import register_study
 from SimpleBADLib.core.options import MIN_TRAINING_STUDIES
 from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
-from SimpleBADLib.methods.fused.study import FusedStudy
-from SimpleBADLib.verbs import detect
+from SimpleBADLib.methods.fused.method import Fused
+from SimpleBADLib.result import assembly
 
 from .clinical_cohort import write_cohort
 from .doors import Work, by_command_line, by_library, by_panel
@@ -139,8 +139,8 @@ def seconds_of_ants(study):
 def seconds_of_fused_and_registration(work):
     """In the second of two runs. Fused counts from the aligned images to the written findings and report."""
     for _ in range(2):
-        parts = (scoring, "in_skull_box"), (FusedStudy, "of"), (detect, "findings_of"), (detect, "write_findings")
-        with clocked(*parts) as fused, clocked((detect, "align")) as aligning, tempfile.TemporaryDirectory() as out:
+        parts = (Fused, "score"), (pipeline, "find"), (assembly, "study_report")
+        with clocked(*parts) as fused, clocked((pipeline, "align")) as aligning, tempfile.TemporaryDirectory() as out:
             SimpleBADLib.detect(work.source, out, **work.options)
     return sum(fused), sum(aligning)
 

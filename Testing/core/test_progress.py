@@ -3,7 +3,13 @@ from SimpleBADLib.core.progress import Epoch, Failure, Notice, Progress, Stage, 
 
 
 def test_events_survive_as_ascii_lines_and_other_output_is_passed_over():
-    for event in (Started(1), Progress("a", 1, 2, 0.5), Notice("Müller\n頭"), Epoch(0, None, 1.0), Failure("x", "y")):
+    for event in (
+        Started(1),
+        Progress("a", 1, 2, 0.5),
+        Notice("a", "note", "Müller\n頭", "b"),
+        Epoch(0, None, 1.0),
+        Failure("x", "y"),
+    ):
         line = to_json_line(event)
         assert line.isascii() and "\n" not in line
         assert from_json_line(line) == from_json_line(f"unfinished {line}") == event

@@ -3,10 +3,11 @@
 import pytest
 import torch
 
+from SimpleBADLib.core.model_card import Settings
 from SimpleBADLib.core.progress import Stage, ignore
 from SimpleBADLib.methods.autoencoder.training import AutoencoderTraining
-from SimpleBADLib.methods.fitting import fit_statistics
-from SimpleBADLib.methods.protocol import TensorCohort
+from SimpleBADLib.methods.cohort import TensorCohort
+from SimpleBADLib.methods.statistical import fit_statistics
 from Testing.devices.simulated_gpu import DEVICE, SimulatedGpu
 
 CPU = torch.device("cpu")
@@ -18,22 +19,19 @@ class CohortOnDisk(TensorCohort):
         return self.values[studies, :, voxels].to(DEVICE)
 
 
-class MapsOnDisk(list):
-    def append(self, maps):
-        super().append(maps.cpu())
-
-
-@pytest.mark.parametrize("orthogonal", [False, True])
-def test_a_cohort_larger_than_the_gpu_is_fitted_and_scored_as_on_the_cpu(orthogonal):
+@pytest.mark.parametrize("projection", ["published", "orthogonal"])
+def test_a_cohort_larger_than_the_gpu_is_fitted_and_scored_as_on_the_cpu(projection):
     values = torch.randn(41, 3, 30_000, generator=torch.Generator().manual_seed(0))
-    _, expected = fit_statistics(TensorCohort(values[1:]), NAMES, CPU, orthogonal=orthogonal)
+    _, expected = fit_statistics(TensorCohort(values[1:]), NAMES, Settings(projection=projection))
     with SimulatedGpu(capacity=values.nbytes // 2).plugged_in() as gpu:
-        _, methods = fit_statistics(CohortOnDisk(values[1:]), NAMES, DEVICE, MapsOnDisk(), orthogonal)
+        _, methods = fit_statistics(CohortOnDisk(values[1:]), NAMES, Settings(projection=projection))
         methods["pm"].maps[:] = expected["pm"].maps  # in the larger pieces of another machine
-        scores = {name: method.score(values[0, ::2].to(DEVICE), [0, 2]).cpu() for name, method in methods.items()}
+        scores = {
+            name: method.score_values(values[0, ::2].to(DEVICE), [0, 2]).cpu() for name, method in methods.items()
+        }
     assert not gpu.faults and gpu.peak < gpu.capacity
     for name, method in expected.items():
-        torch.testing.assert_close(scores[name], method.score(values[0, ::2], [0, 2]), rtol=2e-3, atol=2e-3)
+        torch.testing.assert_close(scores[name], method.score_values(values[0, ::2], [0, 2]), rtol=2e-3, atol=2e-3)
 
 
 def test_a_training_begun_on_the_cpu_resumes_on_the_gpu():
@@ -41,7 +39,7 @@ def test_a_training_begun_on_the_cpu_resumes_on_the_gpu():
 
     def trained(device, epochs, checkpoint=None):
         cohort = TensorCohort(values.to(device))
-        training = AutoencoderTraining(cohort, fit_statistics(cohort, [], device)[0], region, list(range(6)))
+        training = AutoencoderTraining(cohort, fit_statistics(cohort, [])[0], region, list(range(6)))
         if checkpoint:
             training.resume(checkpoint)
         while not training.is_finished(epochs):

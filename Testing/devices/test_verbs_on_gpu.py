@@ -8,12 +8,12 @@ import SimpleITK as sitk
 import torch
 
 import SimpleBADLib
-from SimpleBADLib.core.options import METHOD_TITLES
+from SimpleBADLib.core.method_kinds import METHOD_KINDS
 from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
 from SimpleBADLib.io.cohorts.tables import write_table
 
 SEQUENCES = ["T1", "FLAIR"]
-TRAINING = {"methods": list(METHOD_TITLES), "spacing": 2, "epochs": 1}
+TRAINING = {"methods": list(METHOD_KINDS), "spacing": 2, "epochs": 1}
 
 needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
@@ -47,7 +47,7 @@ def assert_maps_agree(first, second, names):
 
 
 def test_training_learns_every_method_from_every_study(model):
-    assert set(model.card.methods) == set(model.card.calibration) == set(METHOD_TITLES)
+    assert set(model.card.methods) == set(model.card.calibration) == set(METHOD_KINDS)
     assert not model.failures
 
 
@@ -56,13 +56,13 @@ def test_every_map_of_a_model_equals_the_cpus(cohort, model, on_gpu, tmp_path):
     with on_gpu() as gpu:
         SimpleBADLib.detect(cohort / "study6", tmp_path / "gpu", **options, **gpu)
     SimpleBADLib.detect(cohort / "study6", tmp_path / "cpu", model=model.folder, device="cpu")
-    assert_maps_agree(tmp_path / "gpu", tmp_path / "cpu", METHOD_TITLES)
+    assert_maps_agree(tmp_path / "gpu", tmp_path / "cpu", METHOD_KINDS)
 
 
 def test_a_study_that_lacks_a_sequence_is_scored(cohort, model, on_gpu, tmp_path):
     with on_gpu() as gpu:
         result = SimpleBADLib.detect(cohort / "study5", tmp_path / "out", model=model.folder, space="template", **gpu)
-    assert set(result.records["study5"].scales) == set(METHOD_TITLES) - {"ae"}
+    assert set(result.records["study5"].scales) == set(METHOD_KINDS) - {"ae"}
 
 
 @pytest.fixture(scope="module")
@@ -85,14 +85,14 @@ def test_the_fused_map_without_a_model_equals_the_cpus(cohort, without_a_model, 
 def voxel_measures(cohort, model, out, **options):
     SimpleBADLib.evaluate(cohort / "test.csv", out, model=model, draws=1000, **options)
     with (out / "summary.csv").open(encoding="utf-8-sig") as file:
-        rows = [row for row in csv.DictReader(file) if row["method"] in METHOD_TITLES]
+        rows = [row for row in csv.DictReader(file) if row["method"] in METHOD_KINDS]
     return {(row["method"], name): float(row[name]) for row in rows for name in ("ap_voxel", "auc_voxel")}
 
 
 def test_evaluation_finds_the_lesions(cohort, model, on_gpu, tmp_path):
     with on_gpu() as gpu:
         measures = voxel_measures(cohort, model.folder, tmp_path / "out", **gpu)
-    assert all(measures[method, "auc_voxel"] > 0.8 for method in METHOD_TITLES)
+    assert all(measures[method, "auc_voxel"] > 0.8 for method in METHOD_KINDS)
 
 
 @needs_a_gpu

@@ -6,8 +6,8 @@ from SimpleBADLib.alignment.filters import smooth
 from SimpleBADLib.alignment.template import template_on, template_region
 from SimpleBADLib.evaluation.audit import LesionFree, audit, audit_covariates, remove_lesions
 from SimpleBADLib.evaluation.study_measures import RowMeasures, StoredStudy, StudyMeasures, StudyVoxels
+from SimpleBADLib.methods.protocol import Method
 from SimpleBADLib.model.appearance import Appearance, features
-from SimpleBADLib.pipeline import study_score
 
 BRAIN = template_region("brain", 2)
 
@@ -71,7 +71,7 @@ def test_the_same_voxels_leave_the_paired_healthy_study(tmp_path):
         stored.append(
             StoredStudy.write(tmp_path / name, measures, StudyVoxels({"m": scores}, everywhere, margin, margin, {}))
         )
-    free = remove_lesions(stored, ["m"], BRAIN, study_score, torch.device("cpu"))
+    free = remove_lesions(stored, ["m"], BRAIN, lambda row, scores: Method.study_score(scores), torch.device("cpu"))
     assert free.masked["m"] == pytest.approx([(499.5 + 1499.5) / 2, 7, 7])
 
 

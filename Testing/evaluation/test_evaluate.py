@@ -159,10 +159,10 @@ def test_an_interrupted_run_resumes_and_a_finished_one_is_never_overwritten(row,
         SimpleBADLib.evaluate(table, out, progress=interrupt, **options)
     assert not (out / "summary.csv").exists()
     with pytest.MonkeyPatch.context() as patch:
-        from SimpleBADLib.evaluation import study as evaluation_study
+        from SimpleBADLib import pipeline
 
-        aligned, align = [], evaluation_study.align
-        patch.setattr(evaluation_study, "align", lambda *given: aligned.append(given[0].study.id) or align(*given))
+        aligned, align = [], pipeline.align
+        patch.setattr(pipeline, "align", lambda *given: aligned.append(given[0].study.id) or align(*given))
         result = SimpleBADLib.evaluate(table, out, **options)
         assert SimpleBADLib.evaluate(table, out, **options) == result
     assert "healthy" not in aligned and not list(out.glob(".*"))

@@ -8,6 +8,7 @@ import slicer
 from PySide6 import QtCore, QtGui, QtTest, QtWidgets
 
 from SimpleBADLib.core.errors import InputError
+from SimpleBADLib.core.notices import SHIFT, Notice
 from SimpleBADLib.core.review import Review
 from SimpleBADLib.gui.scene import geometry, nodes, segments, views
 from SimpleBADLib.gui.scene.result_loading import load_result
@@ -22,7 +23,9 @@ TO_RAS = (-1, -1, 1)
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("known") / "patient"
-    write_result(folder / "result", a_head().write(folder).images, shifts=["FLAIR looks like T1."])
+    write_result(
+        folder / "result", a_head().write(folder).images, notices=[Notice("swap", SHIFT, "FLAIR looks like T1.")]
+    )
     return folder
 
 

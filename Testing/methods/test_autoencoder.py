@@ -6,11 +6,13 @@ from SimpleBADLib.core.progress import Epoch, Stage, ignore
 from SimpleBADLib.methods.atlas import Atlas
 from SimpleBADLib.methods.autoencoder import reconstruction as autoencoder
 from SimpleBADLib.methods.autoencoder import training as autoencoder_training
+from SimpleBADLib.methods.autoencoder.method import Autoencoder
 from SimpleBADLib.methods.autoencoder.network import Network
-from SimpleBADLib.methods.autoencoder.reconstruction import Autoencoder
+from SimpleBADLib.methods.autoencoder.reconstruction import Reconstruction
 from SimpleBADLib.methods.autoencoder.training import AutoencoderTraining
-from SimpleBADLib.methods.fitting import fit_statistics
-from SimpleBADLib.methods.protocol import NotApplicableError, TensorCohort
+from SimpleBADLib.methods.cohort import TensorCohort
+from SimpleBADLib.methods.protocol import NormalisedStudy, NotApplicableError
+from SimpleBADLib.methods.statistical import fit_statistics
 
 SHAPE = (8, 16, 8)
 
@@ -52,7 +54,7 @@ def small():
     region = torch.rand(SHAPE, generator=generator) < 0.9
     noise = 0.1 * torch.randn(8, 2, int(region.sum()), generator=generator)
     cohort = TensorCohort(torch.tensor([-1.0, 1.0] * 4)[:, None, None] + noise)
-    return cohort, fit_statistics(cohort, [], torch.device("cpu"))[0], region
+    return cohort, fit_statistics(cohort, [])[0], region
 
 
 def a_strong_autoencoder(shape):
@@ -64,7 +66,7 @@ def a_strong_autoencoder(shape):
             parameter.mul_(10 if parameter.dim() > 1 else 1)
     volume = (torch.randn(1, 3, *shape) + torch.linspace(-2, 2, shape[2])) * region
     z = volume[0][:, region]
-    return Autoencoder(Atlas(torch.zeros_like(z), torch.ones_like(z)), network, region), z, volume.double()
+    return Reconstruction(Atlas(torch.zeros_like(z), torch.ones_like(z)), network, region), z, volume.double()
 
 
 def trained(small, epochs, checkpoint=None):
@@ -93,7 +95,7 @@ def test_the_score_equals_the_table_of_layers(small):
     z = torch.zeros(1, 2, *SHAPE, dtype=torch.float64)
     z[0][:, region] = ((values - atlas.mean) / atlas.deviation).double()
     expected = ((z - plain_network(network, z)) ** 2).sum(1)[0][region]
-    ours = Autoencoder(atlas, network, region).score(values, [0, 1])
+    ours = Reconstruction(atlas, network, region).score_z(atlas.z(values, [0, 1]))
     torch.testing.assert_close(ours.double(), expected, rtol=1e-3, atol=1e-4)
 
 
@@ -115,7 +117,7 @@ def test_the_maps_agree_in_bfloat16(monkeypatch):
     monkeypatch.setattr(autoencoder, "convolution_type", lambda device, shape: torch.bfloat16)
     method, z, volume = a_strong_autoencoder((32, 40, 32))
     expected = ((volume - plain_network(method.network, volume)) ** 2).sum(1)[0][method.region].detach()
-    ours = method.score(z, range(3)).double()
+    ours = method.score_z(z).double()
     torch.testing.assert_close(ours, expected, rtol=0.02, atol=0.02)
     torch.testing.assert_close(ours.mean(), expected.mean(), rtol=1e-3, atol=0)
 
@@ -123,7 +125,9 @@ def test_the_maps_agree_in_bfloat16(monkeypatch):
 def test_it_declines_a_study_that_lacks_a_sequence(small):
     cohort, atlas, region = small
     with pytest.raises(NotApplicableError, match="every sequence"):
-        Autoencoder(atlas, Network(2, SHAPE), region).score(cohort.values[0, :1], [0])
+        Autoencoder(Reconstruction(atlas, Network(2, SHAPE), region)).score(
+            NormalisedStudy(None, None, cohort.values[0, :1], [0])
+        )
 
 
 def test_training_lowers_the_loss_on_studies_that_it_never_saw(small):
@@ -143,7 +147,7 @@ def test_training_stops_without_improvement_and_keeps_the_best_epoch(small, monk
     monkeypatch.setattr(autoencoder_training, "PATIENCE", 2)
     first = trained(small, 1)
     assert first.best_epoch == 1
-    best = {name: value.clone() for name, value in first.method.network.state_dict().items()}
+    best = {name: value.clone() for name, value in first.reconstruction.network.state_dict().items()}
     first.history[1] = Epoch(1, 0.0, 0.0)  # which no later epoch can beat
     training = trained(small, 70, first.checkpoint())
     assert (training.history[-1].epoch, training.best_epoch) == (3, 1)

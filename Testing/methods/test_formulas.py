@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import torch
 
+from SimpleBADLib.core.model_card import Settings
 from SimpleBADLib.methods import atlas as atlas_module
-from SimpleBADLib.methods.fitting import fit_statistics
-from SimpleBADLib.methods.protocol import TensorCohort
+from SimpleBADLib.methods.cohort import TensorCohort
+from SimpleBADLib.methods.statistical import fit_statistics
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
@@ -65,13 +66,15 @@ PLAIN = {"bm": plain_bm, "cm": plain_cm, "pm": plain_pm}
 TOLERANCE = {"bm": {"rtol": 1e-4, "atol": 1e-4}, "cm": {"rtol": 1e-3, "atol": 1e-4}, "pm": {"rtol": 2e-3, "atol": 2e-3}}
 
 
-def fit(training, name, device="cpu", **options):
+def fit(training, name, device="cpu", projection="published"):
     cohort = TensorCohort(torch.tensor(training, dtype=torch.float32, device=device))
-    return fit_statistics(cohort, [name], torch.device(device), **options)[1][name]
+    return fit_statistics(cohort, [name], Settings(projection=projection))[1][name]
 
 
 def score(method, study, channels, device="cpu"):
-    return method.score(torch.tensor(study[channels], dtype=torch.float32, device=device), channels).cpu().numpy()
+    return (
+        method.score_values(torch.tensor(study[channels], dtype=torch.float32, device=device), channels).cpu().numpy()
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -109,7 +112,7 @@ def test_the_orthogonal_projection_is_least_squares_and_ignores_the_order():
     expected = plain_orthogonal_pm(training, study, [0, 2])
     for cohort in (training, training[::-1].copy()):
         np.testing.assert_allclose(
-            score(fit(cohort, "pm", orthogonal=True), study, [0, 2]), expected, **TOLERANCE["pm"]
+            score(fit(cohort, "pm", projection="orthogonal"), study, [0, 2]), expected, **TOLERANCE["pm"]
         )
     assert not np.allclose(plain_pm(training, study, [0, 2]), expected, **TOLERANCE["pm"])
 

@@ -9,7 +9,6 @@ from safetensors.numpy import save_file
 
 from SimpleBADLib.core.study_record import StudyRecord
 from SimpleBADLib.methods.autoencoder.network import Network
-from SimpleBADLib.methods.calibration import display_scale
 from SimpleBADLib.model.model import Model
 
 VOXELS = 8
@@ -77,9 +76,9 @@ def a_stored_model(tmp_path):
 def test_a_model_of_format_1_gives_its_scores(a_stored_model):
     model = Model(a_stored_model, torch.device("cpu"))
     values = torch.from_numpy(planes(5, 3))
-    scores = {name: model.method(name).score(values, [0, 1])[0].item() for name in model.card.methods}
+    scores = {name: model.method(name).score_values(values, [0, 1])[0].item() for name in model.card.methods}
     assert scores == pytest.approx({"bm": 4 + 9, "cm": (16 - 24 + 36) / 3, "pm": 9})
-    assert display_scale(model.card, "cm", ["T1", "FLAIR"]).threshold == 20
+    assert model.method("cm").scale(model.card, ["T1", "FLAIR"]).threshold == 20
 
 
 def test_the_autoencoders_weights_keep_the_names_of_format_1():

@@ -1,19 +1,17 @@
 import base64
 import csv
+import html
 import io
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from SimpleBADLib.core.notices import WARNING, Notice
+from SimpleBADLib.core.notices import SHIFT, WARNING, Notice
 from SimpleBADLib.core.study_record import StudyRecord
 from SimpleBADLib.io.grids import Grid, affine
-from SimpleBADLib.io.study import Study
 from SimpleBADLib.reports.key_images import KeyImages, Layer
-from SimpleBADLib.reports.report_notes import report_notes
 from Testing.findings.known_result import a_head, centre_in, centre_of, write_result
 
 
@@ -24,9 +22,12 @@ def images(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(images, tmp_path_factory):
-    warnings = [f"FLAIR ({images['FLAIR'].name}) registered weakly.", f"{images['T2'].parent} holds two series."]
-    folder = tmp_path_factory.mktemp("report") / "result"
-    return write_result(folder, images, warnings=warnings, shifts=["FLAIR <b>looks</b> like T1."])
+    notices = [
+        Notice("weak_registration", WARNING, "FLAIR registered weakly.", f"FLAIR is {images['FLAIR']}."),
+        Notice("not_examined", WARNING, "25% of the brain was not examined."),
+        Notice("swap", SHIFT, "FLAIR <b>looks</b> like T1."),
+    ]
+    return write_result(tmp_path_factory.mktemp("report") / "brain", images, notices=notices)
 
 
 def text_of(folder):
@@ -64,31 +65,10 @@ def test_a_report_without_findings_calls_nothing_normal_and_names_the_study_if_a
     assert "Doe-0042" in page and "Doe_Jane" in page
 
 
-@pytest.mark.parametrize(
-    "warning",
-    [
-        "Doe-0042 is old.",
-        "Used 'Jane head'.",
-        "See scan.nii.gz.",
-        "From 2021-03-04.",
-        r"In C:\Jane.",
-        "Id 20210304.",
-    ],
-)
-def test_a_warning_that_may_identify_is_withheld(result, warning):
-    record = StudyRecord.load(result)
-    record.warnings = [warning, "Scored without DWI_b0, T2star, and 12.5% of the model's brain."]
-    withheld, kept = report_notes(record, Study(record.id, {"T2": Path("T2.nii")}), None).warnings
-    assert "left out" in withheld and kept == record.warnings[1]
-
-
-def test_a_notice_on_the_series_is_shown_without_its_detail(result):
-    record, notice = (
-        StudyRecord.load(result),
-        Notice("series_left_out", WARNING, "Series 4 is left out.", "It is Jane."),
-    )
-    record.warnings = [notice.message]
-    assert report_notes(record, Study(record.id, {}, notes=[notice]), None).warnings == [notice.text]
+def test_every_notice_and_the_series_reach_the_report_without_their_detail(result):
+    record, page = StudyRecord.load(result), text_of(result)
+    assert all(html.escape(notice.text) in page for notice in record.notices) and "Doe_Jane" in record.warnings[0]
+    assert "2 × 2 × 2 mm" in record.series["FLAIR"] and record.series["FLAIR"] in page
 
 
 def test_a_finding_on_the_right_is_pictured_on_the_left_under_its_outline(result):

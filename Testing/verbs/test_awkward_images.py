@@ -13,13 +13,11 @@ import torch
 from scipy import ndimage
 
 import SimpleBADLib
-from SimpleBADLib.alignment.template import Region
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.datasets.synthetic import Blob, Condition, make_study
 from SimpleBADLib.io.grids import RAS_TO_LPS, Grid, affine, apply
 from SimpleBADLib.io.scans import read_scan
-from SimpleBADLib.io.study import Study
-from SimpleBADLib.methods.autoencoder.method import _split_by_subject
+from SimpleBADLib.methods.autoencoder.method import split_by_subject
 from Testing.io.dicom_files import classic, save
 
 
@@ -193,13 +191,9 @@ def test_an_oversized_header_is_refused_under_a_2_gb_cap(tmp_path):
 
 def test_the_autoencoder_never_validates_on_a_subject_that_it_trains_on():
     def split(subjects):
-        cohort = SimpleNamespace(
-            studies=[SimpleNamespace(study=Study(str(n), {}, subject=s)) for n, s in enumerate(subjects)]
-        )
-        region = Region.of_mask("grid", 2, torch.ones(8, 8, 8, dtype=torch.bool))
-        training = _split_by_subject(
-            cohort, SimpleNamespace(mean=torch.zeros(1, 512)), region, list(range(len(subjects)))
-        )
+        cohort = SimpleNamespace(studies=[SimpleNamespace(subject=name, sequences=["T1"]) for name in subjects])
+        region = torch.ones(8, 8, 8, dtype=torch.bool)
+        training = split_by_subject(cohort, SimpleNamespace(mean=torch.zeros(1, 512)), region)
         return [
             [subjects[index] for index in side] for side in (training.training_studies, training.validation_studies)
         ]

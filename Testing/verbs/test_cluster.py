@@ -64,7 +64,7 @@ def test_an_evaluation_is_that_of_a_local_run(client, a_test_table, a_small_mode
 
 
 def test_a_worker_that_cannot_see_the_output_stops_the_run(tmp_path):
-    job = cluster._Job(SimpleBADLib.__version__, tmp_path / "unshared" / "token", "cpu", b"", None)
+    job = cluster._Order(SimpleBADLib.__version__, tmp_path / "unshared" / "token", "cpu", b"")
     with pytest.raises(SimpleBADLib.InputError, match=r"cannot see .*unshared"):
         cluster._run(job, b"")
 

@@ -59,7 +59,7 @@ def test_a_failed_secondary_sequence_is_dropped_with_a_notice(demo_folder, tmp_p
     status, text = simplebad(
         "detect", t2, f"FLAIR={noise}", "--model", demo_folder / "model", "--out", tmp_path / "out"
     )
-    assert status == 0 and "FLAIR (noise.nii) was dropped" in text
+    assert status == 0 and "FLAIR was dropped" in text and "FLAIR is noise.nii" in text
     assert list(StudyRecord.load(tmp_path / "out").sequences) == ["T2"]
 
 
@@ -80,7 +80,7 @@ def test_one_bad_study_does_not_stop_a_cohort_and_a_rerun_keeps_the_rest(
     command = ("detect", tmp_path / "in", "--model", a_small_model, "--out", tmp_path / "out")
     status, text = simplebad(*command)
     assert status == 1 and "Failed: bad" in text
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["good"]
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"good", "findings.csv", "studies.csv"}
 
     written = (tmp_path / "out" / "good" / "cm.nii.gz").stat().st_mtime_ns
     shutil.copy(a_small_cohort / "patient-1" / "T1.nii.gz", tmp_path / "in" / "bad")

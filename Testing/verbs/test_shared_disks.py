@@ -15,15 +15,15 @@ import SimpleBADLib
 from SimpleBADLib.cli import main
 from SimpleBADLib.core.atomic import LOCK_SUFFIX, new_folder, partial_prefix, replacing_file
 from SimpleBADLib.core.errors import InputError
-from SimpleBADLib.core.estimates import training_cost
+from SimpleBADLib.core.estimates import TrainingSize
+from SimpleBADLib.core.method_kinds import training_cost
 from SimpleBADLib.core.model_card import private_folder
-from SimpleBADLib.core.progress import Progress, Stage, ignore
-from SimpleBADLib.io.cohorts.selection import select
+from SimpleBADLib.core.progress import Progress
 from SimpleBADLib.model import disk_space
-from SimpleBADLib.result.folders import run_batch
+from SimpleBADLib.model.cache import Cache
 from SimpleBADLib.runtime.locks import sole_writer_of, sweep
-from SimpleBADLib.runtime.runner import Executor
-from SimpleBADLib.verbs.cache import Cache, cache
+from SimpleBADLib.verbs.cache import cache
+from SimpleBADLib.verbs.register import Registration
 
 
 def a_cached_file(store, number, size=1000):
@@ -61,7 +61,7 @@ def test_two_detections_into_one_folder_share_the_work(a_test_table, a_small_mod
     with ThreadPoolExecutor(2) as runs:
         first, second = runs.map(detect, range(2))
     assert first == second and not first.failures and str(events).count("already holds this result") == 2
-    assert {path.name for path in tmp_path.iterdir()} == set(first.records)
+    assert {path.name for path in tmp_path.iterdir()} == {*first.records, "findings.csv", "studies.csv"}
 
 
 def test_the_cache_drops_the_files_longest_unused_but_none_that_a_training_needs(tmp_path):
@@ -125,17 +125,17 @@ def test_folders_on_one_disk_add_up_and_those_on_two_do_not(monkeypatch, tmp_pat
 
 
 def test_the_estimate_is_near_the_size_of_a_model(a_small_model):
-    cost = training_cost(6, 1, 2, ["bm", "cm", "pm", "fused"])
+    cost = training_cost(TrainingSize(6, 1, 2), ["bm", "cm", "pm", "fused"])
     for folder, estimate in ((a_small_model, cost.model_bytes), (private_folder(a_small_model), cost.private_bytes)):
         assert sum(file.stat().st_size for file in folder.iterdir()) == pytest.approx(estimate, rel=0.15)
 
 
 @pytest.mark.parametrize("study_id", ["..", "../beside", "a/b", ".", ""])
 def test_an_id_cannot_lead_out_of_the_output(a_test_table, tmp_path, study_id):
-    selection = select(a_test_table)
-    selection = replace(selection, studies=[replace(selection.studies[0], id=study_id)])
+    study = replace(SimpleBADLib.inspect(a_test_table)[0], id=study_id)
+    job = Registration(None, "torch", tmp_path / "out", True, 2, torch.device("cpu"))
     with pytest.raises(InputError, match="cannot name a folder"):
-        run_batch(selection, tmp_path / "out", None, (), None, Executor(torch.device("cpu")), Stage(ignore, "", 1))
+        job.finish(job.read(study))
     assert not list(tmp_path.iterdir())
 
 

@@ -8,11 +8,12 @@ from safetensors.torch import load_file
 
 import SimpleBADLib
 from SimpleBADLib.core.model_card import TrainingLog, private_folder
-from SimpleBADLib.core.progress import Epoch, Progress, ignore
+from SimpleBADLib.core.progress import Epoch, Progress
 from SimpleBADLib.datasets.synthetic import CONDITIONS, make_study
 from SimpleBADLib.io.cohorts.tables import write_table
 from SimpleBADLib.io.grids import Grid, affine
-from SimpleBADLib.methods.calibration import calibrated_sets, cross_validate
+from SimpleBADLib.methods.calibration import calibrated_sets
+from SimpleBADLib.methods.statistical import cross_validate
 from SimpleBADLib.model import cohort as training_cohort
 from SimpleBADLib.model.model import Model
 
@@ -175,7 +176,7 @@ def test_the_autoencoder_is_added_to_a_model_and_resumes(a_small_cohort, a_small
 def test_calibration_is_out_of_sample():
     studies = 10
     probes = torch.randn(studies, 1, 20000, generator=torch.Generator().manual_seed(0))
-    distribution = cross_validate(probes, list(map(str, range(len(probes)))), ["T1"], ["bm"], False, ignore)["bm"]["T1"]
+    distribution = cross_validate(probes, list(map(str, range(len(probes)))), ["T1"], ["bm"])["bm"]["T1"]
     # Against n others, z² is (1 + 1 / n) times an F(1, n - 1) variable. In sample its mean would be 0.9.
     others = studies - 1
     assert np.mean(distribution.study_scores) == pytest.approx((1 + 1 / others) * (others - 1) / (others - 3), rel=0.02)

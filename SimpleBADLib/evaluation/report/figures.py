@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...core.evaluation_record import INTENSITY, MEASURE_TITLES
-from ...core.options import METHOD_TITLES
+from ...core.method_kinds import METHOD_KINDS
 from ..audit import LesionFree
 from ..cohort import SAMPLE_MEASURES, CohortMeasures
 from ..ranking import Curve
@@ -21,7 +21,7 @@ _WIDTH = 11
 
 
 def _short(row: str) -> str:
-    return row.upper() if row in METHOD_TITLES and len(row) < 3 else row.capitalize() if row == INTENSITY else row
+    return row.upper() if row in METHOD_KINDS and len(row) < 3 else row.capitalize() if row == INTENSITY else row
 
 
 def _grid(rows: int, columns: int, height: float) -> tuple[Figure, np.ndarray]:

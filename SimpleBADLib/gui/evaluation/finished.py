@@ -8,6 +8,7 @@ import slicer
 
 from ...core.errors import InputError
 from ...core.evaluation_record import LESION_FILE, STUDIES_FOLDER, Audit, EvaluationRecord
+from ...core.options import ReadOptions
 from ...core.sequences import is_image_file
 from ...core.study_record import StudyRecord
 from ..scene import exams, nodes, segments, views, volume_files
@@ -78,7 +79,7 @@ def _open_converted(sources: Mapping[str, str], folder: Path) -> dict[str, Volum
         return scans
 
     return Job(
-        lambda scratch: ["convert", *as_input(sources, scratch), *as_flags(out=scratch / "scans")], collect
+        lambda scratch: ["convert", *as_input(sources, scratch), *as_flags(ReadOptions, scratch / "scans")], collect
     ).wait()
 
 

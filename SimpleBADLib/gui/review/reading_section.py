@@ -5,7 +5,7 @@ import math
 import qt
 
 from ...core.finding_text import shifted
-from ...core.options import METHOD_TITLES
+from ...core.method_kinds import METHOD_KINDS
 from ..scene import comparison, exams, nodes, views
 from ..scene.nodes import Volume
 from ..scene.result import Result
@@ -71,7 +71,7 @@ class ReadingSection:
         self._fit.warn("\n".join(filter(None, remarks)))
         labels = {volume.GetID(): label for volume, label in self._backgrounds(result).items()}
         controls.fill(self._scan, labels, nodes.id_of(shown[0]) if shown else None)
-        controls.fill(self._method, {method: METHOD_TITLES[method] for method in result.maps}, result.method)
+        controls.fill(self._method, {method: METHOD_KINDS[method].title for method in result.maps}, result.method)
 
         threshold, (lowest, highest) = result.threshold(result.method), self._threshold_range(result)
         with controls.silent(self._threshold), controls.silent(self._opacity):

@@ -9,7 +9,6 @@ import numpy as np
 import slicer
 
 from ...core.documents import from_plain
-from ...core.options import FUSED
 from ...core.study_record import StudyRecord
 from . import corrections, exams, geometry, nodes
 from .nodes import Node, Volume
@@ -170,7 +169,7 @@ class Result:
 
     def strongest_point(self) -> np.ndarray:
         """A world position to start reading at: the first finding, or the middle of the block that deviates most."""
-        if self.method == FUSED and self.record.findings:
+        if self.method == self.record.finding_method and self.record.findings:
             return self.from_template(self.record.findings[0].peak_mni)
         volume, scale = self.maps[self.method], self.record.scales[self.method]
         scores, step = slicer.util.arrayFromVolume(volume), round(_BLOCK_MM / self.record.spacing)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import slicer
 
-from ...core.options import FUSED
+from ...core.method_kinds import METHOD_KINDS
 from ...core.review import ReportNotes
 from ...core.study_record import (
     EXAMINED_FILE,
@@ -21,7 +21,6 @@ from . import corrections, exams, geometry, nodes, result, template_outline, vol
 from .nodes import Node, Volume
 from .result import Result
 
-_FIRST_CHOICES = (FUSED, "cm", "bm")
 _OPACITY = 0.6
 _SHADE = (0.15, 0.35, 1.0, 1.0)
 _OUTLINE_COLOUR = (0.3, 1.0, 0.3)
@@ -63,7 +62,7 @@ def load_result(folder: Path, scans: Mapping[str, Volume]) -> Result:
     new.keep_document("record", record)
     if notes:
         new.keep_document("notes", notes)
-    method = next((method for method in _FIRST_CHOICES if method in maps), next(iter(maps)))
+    method = min(maps, key=lambda name: METHOD_KINDS[name].display_rank)
     new.set_display(method=method, opacity=_OPACITY, visible=True, shaded=True)
     _add_nodes(new, used, maps, examined, labels, ranges, exam)
     new.set_corrected(True)

@@ -11,7 +11,6 @@ import numpy as np
 import slicer
 
 from ...core.errors import InputError
-from ...core.options import FUSED
 from ...core.review import OUTLINES_FOLDER, ReportNotes
 from ...core.study_record import EXAMINED_FILE, FINDINGS_FILE, map_file
 from . import geometry, volume_files
@@ -21,7 +20,8 @@ from .result import Result
 
 def save_result(result: Result, folder: Path) -> None:
     record, findings, scans = result.record, Findings(result), result.scans
-    layers = {map_file(FUSED): result.maps.get(FUSED), EXAMINED_FILE: result.examined_by(FUSED)}
+    method = result.record.finding_method or ""
+    layers = {map_file(method): result.maps.get(method), EXAMINED_FILE: result.examined_by(method)}
     layers[FINDINGS_FILE] = findings.labels
     if not all(layers.values()) or len(scans) < len(record.sequences):
         raise InputError("The export needs the fused map, its findings and every scan. Compute the maps again.")

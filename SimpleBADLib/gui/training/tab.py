@@ -7,7 +7,8 @@ import qt
 
 from ...core import options
 from ...core.errors import InputError
-from ...core.estimates import training_cost
+from ...core.estimates import TrainingSize
+from ...core.method_kinds import METHOD_KINDS, training_cost
 from ...core.model_card import ModelCard, TrainingLog, private_folder
 from ...core.progress import Epoch, Event, describe_duration
 from .. import settings
@@ -29,8 +30,8 @@ class ModelTab:
         self._logic, self._trained = logic, trained
         self._cohort = CohortChoice("cohort", {"healthy": "Add as normal"}, self._estimate)
         self._methods = {
-            method: controls.check_box(title, f"train{method.upper()}", lambda _: self._estimate())
-            for method, title in options.METHOD_TITLES.items()
+            method: controls.check_box(kind.title, f"train{method.upper()}", lambda _: self._estimate())
+            for method, kind in METHOD_KINDS.items()
         }
         self._spacing = controls.combo_box("spacing", self._estimate, _SPACINGS)
         self._folder = controls.line_edit("modelFolder", "A new folder", self._describe_folders)
@@ -44,7 +45,7 @@ class ModelTab:
         self._report.hide()
 
         for method, box in self._methods.items():
-            box.setChecked(method in options.DEFAULT_METHODS)
+            box.setChecked(METHOD_KINDS[method].is_default)
         self.widget = controls.form(
             controls.Note("modelIntroduction", "A model learns from normal studies of your site.").widget,
             self._cohort.widget,
@@ -86,7 +87,9 @@ class ModelTab:
         else:
             sequences = len(options.as_names(self._sequences.text) or self._cohort.sequences)
             spacing, engine = int(self._spacing.currentData), self._engine.currentData
-            cost = training_cost(studies, sequences, spacing, self._chosen_methods(), self._epochs.value, engine)
+            cost = training_cost(
+                TrainingSize(studies, sequences, spacing, self._epochs.value, engine), self._chosen_methods()
+            )
             self._cost.inform(
                 f"Expect roughly {describe_duration(cost.seconds)} on two CPU cores. Disk space: "
                 f"{_size(cost.model_bytes)} for the model, {_size(cost.private_bytes)} private, "

@@ -4,7 +4,7 @@ import csv
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ...core import options, sequences
 from ..scene import exams, volume_files
@@ -19,15 +19,8 @@ def absolute(path: PathLike) -> Path:
     return Path(path).expanduser().absolute()
 
 
-def as_flags(**choices: object) -> list[str]:
-    flags = []
-    for name, value in choices.items():
-        flag = "--" + name.replace("_", "-")
-        if value is True:
-            flags.append(flag)
-        elif value is not None and value is not False:
-            flags.append(f"{flag}={','.join(options.as_names(value)) if isinstance(value, list | tuple) else value}")
-    return flags
+def as_flags(verb: type[options.Options], out: Path, **choices: Any) -> list[str]:
+    return [f"--out={out}", *verb(**choices).as_flags()]
 
 
 def _as_files(scans: Scans, folder: Path) -> dict[str, Path]:

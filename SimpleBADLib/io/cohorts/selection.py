@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError
-from ...core.progress import Listener, Notice, ignore
+from ...core.notices import NOTE, Notice
+from ...core.options import PathLike
+from ...core.progress import Listener, ignore
 from ...core.sequences import MASK, canonical_name, is_image_file
 from ...core.series_choice import Assignments
-from ..sources import ImageLike, PathLike, Source, as_path, as_source, is_dicom, is_image, source_exists, split_source
+from ..sources import ImageLike, Source, as_path, as_source, is_dicom, is_image, source_exists, split_source
 from ..study import Selection, Study, as_id, folder_key, is_valid_id, require_within_limit
 from .file_series import covariates_of_files, series_of_files
 from .folders import read_folder
@@ -31,7 +33,7 @@ def select(
     """
     selection = _select(source, assign if isinstance(assign, str | Mapping) else list(assign), listener)
     for note in selection.notes:
-        listener(Notice(note))
+        listener(Notice("input_read", NOTE, "", note))
     if start is None:
         return selection
     if selection.is_cohort:

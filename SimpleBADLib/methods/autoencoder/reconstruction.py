@@ -1,4 +1,4 @@
-"""AE: what a convolutional autoencoder fails to reconstruct of a z-map."""
+"""Runs the network on a region's z-scores, and measures its errors."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 
 from ..atlas import Atlas
-from ..protocol import NotApplicableError, scoring_blocks
+from ..blocks import scoring_blocks
 from .network import Network
 
 
@@ -24,15 +24,10 @@ def convolution_type(device: torch.device, shape: Sequence[int]) -> torch.dtype:
 
 
 @dataclass(frozen=True, eq=False)
-class Autoencoder:
+class Reconstruction:
     atlas: Atlas
     network: Network
     region: torch.Tensor  # bool (z, y, x): where the voxels lie on the grid
-
-    def score(self, values: torch.Tensor, channels: Sequence[int]) -> torch.Tensor:
-        if len(channels) < len(self.atlas.mean):
-            raise NotApplicableError("the autoencoder needs every sequence of the model")
-        return self.score_z(self.atlas.z(values, channels))
 
     @torch.no_grad()
     def score_z(self, z: torch.Tensor) -> torch.Tensor:

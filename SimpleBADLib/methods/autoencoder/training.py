@@ -6,9 +6,9 @@ import torch
 
 from ...core.progress import Epoch, Stage
 from ..atlas import Atlas
-from ..protocol import Cohort
+from ..cohort import Cohort
 from .network import Network
-from .reconstruction import Autoencoder
+from .reconstruction import Reconstruction
 
 PATIENCE = 25
 _VALIDATION_SHARE = 0.15
@@ -30,7 +30,7 @@ class AutoencoderTraining:
             shuffled = [complete[index] for index in torch.randperm(len(complete))]
         self.validation_studies = sorted(shuffled[: max(1, round(_VALIDATION_SHARE * len(complete)))])
         self.training_studies = [study for study in complete if study not in self.validation_studies]
-        self.method = Autoencoder(atlas, network.to(atlas.mean.device), region.to(atlas.mean.device))
+        self.reconstruction = Reconstruction(atlas, network.to(atlas.mean.device), region.to(atlas.mean.device))
         fused = torch.__version__ >= "2.4"  # on a CPU; Slicer for macOS is held at torch 2.2
         self._optimiser = torch.optim.Adam(network.parameters(), lr=1e-4, weight_decay=1e-3, fused=fused)
         self._best: dict[str, torch.Tensor] = {}
@@ -57,7 +57,9 @@ class AutoencoderTraining:
             Epoch(epoch, sum(losses) / len(losses) if losses else None, sum(validation) / len(validation))
         )
         if self.best_epoch == epoch:
-            self._best = {name: value.to("cpu", copy=True) for name, value in self.method.network.state_dict().items()}
+            self._best = {
+                name: value.to("cpu", copy=True) for name, value in self.reconstruction.network.state_dict().items()
+            }
         return self.history[-1]
 
     def step(self, study: int) -> float:
@@ -67,20 +69,20 @@ class AutoencoderTraining:
         self._optimiser.zero_grad()
         return loss.item()
 
-    def finish(self) -> Autoencoder:
-        self.method.network.load_state_dict(self._best)
-        return self.method
+    def finish(self) -> Reconstruction:
+        self.reconstruction.network.load_state_dict(self._best)
+        return self.reconstruction
 
     def study(self, index: int) -> torch.Tensor:
         return self._cohort.read(slice(index, index + 1), slice(None))[0]
 
     def _loss(self, study: int) -> torch.Tensor:
         values = self.study(study)
-        return self.method.loss(self.method.atlas.z(values, range(len(values))))
+        return self.reconstruction.loss(self.reconstruction.atlas.z(values, range(len(values))))
 
     def checkpoint(self) -> Checkpoint:
         tensors = {f"best/{name}": value for name, value in self._best.items()}
-        for name, parameter in self.method.network.named_parameters():
+        for name, parameter in self.reconstruction.network.named_parameters():
             tensors[f"current/{name}"] = parameter.detach()
             tensors |= {f"{key}/{name}": value for key, value in self._optimiser.state.get(parameter, {}).items()}
         return Checkpoint(tensors, self.history)
@@ -91,8 +93,8 @@ class AutoencoderTraining:
             group, name = path.split("/")
             groups.setdefault(group, {})[name] = value.clone()
         self._best = groups.pop("best")
-        self.method.network.load_state_dict(groups.pop("current"))
-        names = [name for name, _ in self.method.network.named_parameters()] if groups else []
+        self.reconstruction.network.load_state_dict(groups.pop("current"))
+        names = [name for name, _ in self.reconstruction.network.named_parameters()] if groups else []
         state = {index: {key: group[name] for key, group in groups.items()} for index, name in enumerate(names)}
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
         self.history = list(checkpoint.history)

@@ -1,4 +1,4 @@
-"""Runs the fused method on an aligned study, and turns its map into findings."""
+"""Runs the fused method on an aligned study."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,10 +7,9 @@ from functools import cache
 import numpy as np
 import torch
 
-from ...alignment.aligned_study import LoadedStudy
 from ...alignment.skull import inside_skull, on_model_grid, skull_box, skull_grid
-from ...alignment.template import Region, template_on
-from ...findings.clusters import Cluster
+from ...alignment.template import template_on
+from ...io.grids import Grid
 from ..protocol import NotApplicableError
 from .anatomy import Anatomy
 from .deviations import Expectation
@@ -18,7 +17,6 @@ from .examination import Examination, Scoring, examine
 from .site import SiteNorms
 from .volumes import VOXEL_MM, halved_where_covered
 
-_FINE_VOXEL_MM = 1.5
 _SLAB = 0.7  # of what the widest sequence covers
 
 
@@ -28,12 +26,6 @@ def template_anatomy(device: torch.device) -> Anatomy:
     return Anatomy.of_template(
         *(template_on(name, grid).to(device) for name in ("wm", "gm", "T1w", "T2w", "brain_distance"))
     )
-
-
-def skull_region(loaded: LoadedStudy, spacing: int) -> Region:
-    """Where to sample the scans. Fine voxels are read at 1 mm even for a 2 mm map: less noise, and no spot skipped."""
-    finest = min(scan.grid.spacing.min() for scan in loaded.scans.values())
-    return inside_skull(1 if finest < _FINE_VOXEL_MM else spacing)
 
 
 @cache
@@ -46,6 +38,12 @@ def in_skull_box(values: torch.Tensor, spacing: int) -> torch.Tensor:
     shape = skull_grid(spacing).shape
     volumes = values.new_full((len(values), int(np.prod(shape))), torch.nan)
     return volumes.index_copy_(1, _places_in_box(spacing, values.device), values).unflatten(1, shape)
+
+
+def whole_sequences(scans: torch.Tensor) -> list[int]:
+    """The rows of (sequences, z, y, x) that are no slab beside the others."""
+    coverage = scans[:, ::4, ::4, ::4].isfinite().sum((1, 2, 3))
+    return (coverage >= _SLAB * coverage.max()).nonzero()[:, 0].tolist()
 
 
 def examine_study(scans: torch.Tensor, sequences: list[str], spacing: int) -> tuple[Examination, Expectation]:
@@ -74,8 +72,7 @@ class FusedStudy:
             scores = Scoring(seen, norms, own_channels).map(spacing)
             return scores, norms.expected(expected, seen.deviations, own_channels) if norms else expected
 
-        coverage = scans[:, ::4, ::4, ::4].isfinite().sum((1, 2, 3))
-        whole = (coverage >= _SLAB * coverage.max()).nonzero()[:, 0].tolist()
+        whole = whole_sequences(scans)
         scores, expectation = score(whole)
         if slabs := [name for row, name in enumerate(sequences) if row not in whole]:
             # A slab must not hide what the others show beyond it.
@@ -95,9 +92,6 @@ class FusedStudy:
         coarse = fine * self.spacing // int(VOXEL_MM)
         return (self.scans[:, *fine] - self.expectation.mean[:, *coarse]) / self.expectation.spread[:, *coarse]
 
-    def deviations(self, cluster: Cluster) -> dict[str, float]:
-        """Each sequence's mean deviation over the stronger half of a cluster."""
-        voxels = torch.from_numpy(cluster.voxels).to(self.scores.device)
-        scores = self.scores.flatten()[voxels]
-        means = self.z(voxels[scores >= scores.median()]).nanmean(1).tolist()
-        return dict(zip(self.sequences, means, strict=True))
+    def ranges(self) -> tuple[np.ndarray, Grid]:
+        components = torch.stack([self.expectation.mean, self.expectation.spread], 1).flatten(0, 1)
+        return components.permute(1, 2, 3, 0).contiguous().cpu().numpy(), skull_grid(int(VOXEL_MM))

@@ -1,30 +1,43 @@
 import threading
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from SimpleBADLib.core.errors import InputError
-from SimpleBADLib.io.study import Study
-from SimpleBADLib.runtime import runner as executor
-from SimpleBADLib.runtime.runner import Executor, share_cores
+from SimpleBADLib.core.progress import Stage, ignore
+from SimpleBADLib.runtime import devices
+from SimpleBADLib.runtime.runner import Runner, share_cores
 
 CPU = torch.device("cpu")
-STUDIES = [Study(str(number), {}) for number in range(6)]
+STUDIES = [SimpleNamespace(id=str(number)) for number in range(6)]
 PATIENCE = 30
 
 
 @pytest.fixture(autouse=True)
-def two_cores_and_no_files(monkeypatch):
-    monkeypatch.setattr(executor, "load_study", lambda study, sequences: study)
+def two_cores():
     cores = torch.get_num_threads()
     torch.set_num_threads(2)
     yield
     torch.set_num_threads(cores)
 
 
-def outcomes_of(work, studies=STUDIES, device=CPU):
-    with Executor(device).map(work, studies, None, None) as outcomes:
-        return [outcome for _, outcome in outcomes]
+def outcomes_of(work, studies=STUDIES, device=CPU, read=lambda study: study):
+    def finish(study):
+        return SimpleNamespace(value=work(study), notices=[])
+
+    job = SimpleNamespace(read=read, finish=finish, image_count=lambda study: 1, fills_the_machine=False)
+    outcomes = Runner(device).run(job, {study.id: study for study in studies}, None, Stage(ignore, "", len(studies)))
+    return [outcomes.failures.get(study.id) or outcomes.done[study.id].value for study in studies]
+
+
+def test_a_run_on_a_gpu_leaves_the_callers_settings_as_they_were(monkeypatch):
+    def inner(device):
+        return devices.on_device("cuda", lambda _: None, ignore) or torch.backends.cudnn.allow_tf32
+
+    monkeypatch.setattr(devices, "choose_device", torch.device)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    assert devices.on_device("cuda", inner, ignore) is False and torch.backends.cudnn.allow_tf32
 
 
 def test_studies_run_side_by_side_on_a_thread_each_and_come_back_in_order():
@@ -48,10 +61,10 @@ def test_a_single_study_stays_in_the_callers_thread_with_every_core():
     assert outcomes == [(threading.current_thread(), 2)]
 
 
-def test_a_gpu_takes_one_study_at_a_time_while_one_more_is_read(monkeypatch):
+def test_a_gpu_takes_one_study_at_a_time_while_one_more_is_read():
     change, read, done, computing = threading.Condition(), [], [], threading.Lock()
 
-    def load(study, sequences):
+    def load(study):
         with change:
             read.append(study)
             change.notify_all()
@@ -65,8 +78,7 @@ def test_a_gpu_takes_one_study_at_a_time_while_one_more_is_read(monkeypatch):
         computing.release()
         return in_memory
 
-    monkeypatch.setattr(executor, "load_study", load)
-    assert sorted(outcomes_of(work, device=torch.device("cuda"))) == [1, 2, 2, 2, 2, 2]
+    assert sorted(outcomes_of(work, device=torch.device("cuda"), read=load)) == [1, 2, 2, 2, 2, 2]
 
 
 def test_a_fault_that_is_not_a_studys_stops_the_run_and_leaves_no_thread():

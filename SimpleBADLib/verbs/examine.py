@@ -1,0 +1,41 @@
+"""`examine`: one study's result, in memory."""
+
+from typing import Any
+
+import torch
+
+from ..alignment.aligned_study import load_study
+from ..core.options import ExamineOptions
+from ..core.progress import Listener, ignore
+from ..io.cohorts.selection import Input, select
+from ..pipeline import Pipeline
+from ..result.result import Result
+from ..runtime.devices import on_device
+from .signatures import takes
+
+
+@takes(ExamineOptions)
+def examine(source: Input, model: Any = None, *, progress: Listener = ignore, **options: Any) -> Result:
+    """Gives one study's maps, findings and report as a `Result`, and writes nothing.
+
+    Parameters
+    ----------
+    source : a study
+        A mapping from sequence to image, a study's folder, its files, or a `Study`. An image is a path, a SimpleITK
+        image or a nibabel image.
+
+    Examples
+    --------
+    >>> result = sb.examine({"T1": "t1.nii.gz", "FLAIR": "flair.nii.gz"}, model=sb.Model.load("site-model"))
+    """
+    chosen = ExamineOptions(model=model, **options)
+    study = select(source, chosen.start, progress, chosen.assign).only_study()
+
+    def run(device: torch.device) -> Result:
+        pipeline = Pipeline.of(chosen, device)
+        return pipeline.result(pipeline.score(pipeline.align(load_study(study, pipeline.sequences))))
+
+    result = on_device(chosen.device, run, progress)
+    for notice in result.notices:
+        progress(notice)
+    return result
