@@ -15,6 +15,8 @@ EXAMINED_FILE = "examined.nii.gz"
 FINDINGS_TABLE = "findings.csv"
 STUDIES_TABLE = "studies.csv"
 FINDINGS_FILE = "findings.nii.gz"
+CANDIDATES_FILE = "candidates.nii.gz"
+ENHANCING_FILE = "enhancing.nii.gz"
 REPORT_FILE = "report.html"
 NORMAL_RANGES_FILE = "normal-ranges.nrrd"
 
@@ -58,6 +60,11 @@ class Finding:
     diameter_mm: float
     deviations: dict[str, float]  # sequence -> signed standard deviations, largest first
     healthy_rate: float | None = None  # the share of held-out healthy studies with a finding as strong
+    pattern: str = ""  # of its signal, such as "enhancing, bright on FLAIR"
+    location: str = ""  # such as "periventricular"
+    enhancing_ml: float | None = None  # None without a sequence after contrast
+    axial_mm: float | None = None  # the longest axial diameter
+    shown_on: str = ""  # the sequence on which it stands out most
 
 
 @dataclass
@@ -81,6 +88,7 @@ class StudyRecord:
     skipped: dict[str, str] = field(default_factory=dict)  # method -> reason
     fingerprints: dict[str, str] = field(default_factory=dict)  # of each sequence's voxels
     findings: list[Finding] | None = None  # None without a fused map
+    candidates: list[Finding] = field(default_factory=list)  # below the threshold, numbered on from the findings
     shifts: list[str] = field(default_factory=list)  # how the study is unlike the model's cohort, a sentence each
     notices: list[Notice] = field(default_factory=list)
     series: dict[str, str] = field(default_factory=dict)  # by sequence, in words that identify nobody
