@@ -8,6 +8,9 @@ import numpy as np
 MAX_VOXELS = 300_000_000
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
+_AXIS_STEP_MM, _ORIGIN_STEP_MM = 1e-5, 1e-3
+_NO_TIES = 0.50137  # instead of a half, on which the round numbers of headers would fall
+
 _THICK_SLICES = 1.5  # times the finest spacing
 
 
@@ -84,6 +87,12 @@ class Grid:
         extent = np.abs(axes.T @ self.to_world[:3, :3]) @ self.size
         size = np.maximum(np.ceil(extent / spacing - 0.01), 1).astype(int)
         return Grid(tuple(size.tolist()), affine(axes * spacing, self.centre - axes @ (size - 1) * spacing / 2))
+
+    def rounded(self) -> "Grid":
+        """The same bits, whichever program read the header: registration magnifies a change in the last digit."""
+        steps = np.array([_AXIS_STEP_MM] * 3 + [_ORIGIN_STEP_MM])
+        rounded = np.floor(self.to_world[:3] / steps + _NO_TIES) * steps
+        return Grid(self.size, affine(rounded[:, :3], rounded[:, 3]))
 
     def cropped(self, box: tuple[slice, ...]) -> "Grid":
         """The grid of `array[box]`."""

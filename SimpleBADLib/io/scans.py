@@ -119,7 +119,7 @@ def as_scan(stored: np.ndarray, stored_grid: Grid, path: Path) -> Scan:
     np.copyto(values, 0, where=~covered)
     if not covered.any() or not ((values != values.flat[covered.argmax()]) & covered).any():
         raise InputError(f"{path} holds no image: its voxels are all the same, or not numbers.")
-    return Scan(values, covered, grid, stored_grid, path)
+    return Scan(values, covered, grid.rounded(), stored_grid, path)
 
 
 def _covered(values: np.ndarray) -> np.ndarray:

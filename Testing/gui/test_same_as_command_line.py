@@ -7,10 +7,13 @@ import pytest
 import SimpleITK as sitk
 import slicer
 
+import SimpleBADLib
 from SimpleBADLib.gui.scene import volume_files
 from SimpleBADLib.gui.worker.arguments import as_input
 from SimpleBADLib.io.cohorts.selection import select
 from SimpleBADLib.io.scans import read_scan
+from Testing.findings.known_result import a_head
+from Testing.gui.user import pose
 from Testing.host.dicom_database import DicomDatabase
 from Testing.io.dicom_files import classic, save
 
@@ -31,3 +34,19 @@ def test_age_scanner_and_b_value_reach_the_worker(user, tmp_path, monkeypatch, s
     (study,) = select(as_input({"DWI": volume}, tmp_path / "scratch")).studies
     assert study.covariates == {"age": "71", "scanner": "Siemens Aera", "field_strength": "3"}
     assert read_scan(study.images["DWI"], "DWI").b_value == 800
+
+
+def test_an_oblique_left_handed_study_gives_the_same_maps_and_findings(user, tmp_path):
+    """Slicer turns such a volume round, which changes the last digits of its geometry."""
+    turned = pose((11, -7, 5), (0, 0, 0))[:3, :3]
+    for name, file in a_head().write(tmp_path / "upright").images.items():
+        image = sitk.ReadImage(file)[:, :, ::-1]
+        image.SetDirection((turned @ np.reshape(image.GetDirection(), (3, 3))).ravel())
+        sitk.WriteImage(image, tmp_path / f"{name}.nii.gz")
+    files = {name: tmp_path / f"{name}.nii.gz" for name in ("T2", "FLAIR")}
+    shown = user.logic.detect(files, spacing=2).wait()
+    expected = SimpleBADLib.examine(files, spacing=2)
+    assert shown.record.transforms == expected.record.transforms
+    assert shown.record.findings == expected.findings and expected.findings
+    fused = slicer.util.arrayFromVolume(shown.maps["fused"])
+    assert np.array_equal(fused, sitk.GetArrayViewFromImage(expected.maps["fused"]))
