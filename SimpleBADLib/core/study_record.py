@@ -17,6 +17,9 @@ STUDIES_TABLE = "studies.csv"
 FINDINGS_FILE = "findings.nii.gz"
 CANDIDATES_FILE = "candidates.nii.gz"
 ENHANCING_FILE = "enhancing.nii.gz"
+RESOLVED_FILE = "resolved.nii.gz"
+CHANGE_FILE = "change.nii.gz"
+CHANGED_FILE = "changed.nii.gz"
 REPORT_FILE = "report.html"
 NORMAL_RANGES_FILE = "normal-ranges.nrrd"
 
@@ -65,6 +68,19 @@ class Finding:
     enhancing_ml: float | None = None  # None without a sequence after contrast
     axial_mm: float | None = None  # the longest axial diameter
     shown_on: str = ""  # the sequence on which it stands out most
+    change: str = ""  # since the prior exam, if there is one: see core/change.py
+    prior_volume_ml: float | None = None  # 0 if it is new, and None if it was not compared
+
+
+@dataclass
+class PriorExam:
+    """The earlier exam that a study was compared with."""
+
+    id: str
+    sequences: dict[str, str]  # name -> source file, for those that were compared; the first shows change best
+    transforms: dict[str, list[list[float]]]  # 4x4, from the current reference's points to the sequence's, both LPS
+    series: dict[str, str] = field(default_factory=dict)  # by sequence, in words that identify nobody
+    interval_days: int | None = None  # None unless both exams are dated
 
 
 @dataclass
@@ -93,6 +109,7 @@ class StudyRecord:
     notices: list[Notice] = field(default_factory=list)
     series: dict[str, str] = field(default_factory=dict)  # by sequence, in words that identify nobody
     files: list[str] = field(default_factory=list)  # that were written beside it
+    prior: PriorExam | None = None
     software: str = SOFTWARE
 
     def __post_init__(self) -> None:
@@ -124,3 +141,13 @@ def map_file(name: str) -> str:
 def examined_file(method: str) -> str:
     """It is there only if the method examined less than `EXAMINED_FILE` marks."""
     return map_file(f"examined_{method}")
+
+
+def prior_file(sequence: str) -> str:
+    """The prior exam in the current reference's space, with the current scan's shading and intensities."""
+    return map_file(f"prior_{sequence}")
+
+
+def subtraction_file(sequence: str) -> str:
+    """The current scan minus the prior, in the same space and units, and 0 where they were not compared."""
+    return map_file(f"subtraction_{sequence}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from .change import present
 from .study_record import Finding
 
 
@@ -18,7 +19,7 @@ def _summed(findings: list[Finding]) -> Totals:
 
 
 def totals_of(findings: Iterable[Finding]) -> Totals:
-    findings = list(findings)
+    findings = present(findings)
     locations = dict.fromkeys(finding.location for finding in findings if finding.location)
     parts = {place: _summed([finding for finding in findings if finding.location == place]) for place in locations}
     totals = _summed(findings)
