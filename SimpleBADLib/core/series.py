@@ -46,6 +46,7 @@ class Series:
     flip_angle: float | None = None
     b_value: float | None = None
     agent: bool = False  # the header records a contrast agent
+    body_part: str = ""
     plane: str = ""  # axial, coronal or sagittal
     slice_spacing: float | None = None  # mm, like the depth
     depth: float | None = None  # across the slices
@@ -96,6 +97,7 @@ class Identity:
     sequence: str | None
     reason: str = ""  # why there is none
     in_doubt: bool = False  # it may well be a sequence that is needed
+    contrast_unstated: bool = False  # of a T1: only its voxels can tell
 
 
 def has_agent(name: str) -> bool:
@@ -114,12 +116,7 @@ def identify(study: Sequence[Series]) -> list[Identity]:
     weighted = [index for index, identity in enumerate(found) if identity.sequence == "T1"]
     after = {index: _after_contrast(study[index], study) for index in weighted}
     for index in weighted:
-        if after[index] is None and all(series.agent for series in study) and len(study) > 1:
-            # The agent was entered for the whole study, so only the other T1 images can tell.
-            if True not in after.values():
-                found[index] = Identity(None, "whether it is before or after contrast cannot be told", True)
-        elif after[index]:
-            found[index] = Identity("T1ce")
+        found[index] = Identity("T1ce" if after[index] else "T1", contrast_unstated=after[index] is None)
     volumetric = [index for index in weighted if _is_mprage(study[index])]
     others = {found[index].sequence for index in weighted if index not in volumetric and not study[index].is_reformat}
     for index in volumetric if "T1ce" in others else []:
@@ -141,19 +138,27 @@ def _after_contrast(series: Series, study: Sequence[Series]) -> bool | None:
     """By its name, by its header, or by coming after a series with contrast: the agent stays for hours."""
     if (stated := _stated_contrast(series)) is not None:
         return stated
-    telling = len(study) == 1 or not all(other.agent for other in study)
+    telling = len(study) == 1 or not all(other.agent for other in study)  # or it was entered for the whole study
     if series.agent and telling:
         return True
-    said = [(other, _stated_contrast(other)) for other in study if other.time and not other.passed_over_as]
-    given = [other.time for other, stated in said if stated or (other.agent and telling and stated is None)]
+    scans = [other for other in study if other.time and other.passed_over_as in (None, sequences.NOT_OF_THE_HEAD)]
+    given = [other.time for other in scans if _proves_an_injection(other, telling)]
     return series.time > min(given) if series.time and given else None
+
+
+def _proves_an_injection(series: Series, trust_header: bool) -> bool:
+    if (stated := _stated_contrast(series)) is False:
+        return False
+    by_name = stated and (_identify(series).sequence == "T1" or any(map(sequences.names_an_agent, series.names)))
+    return by_name or (series.agent and trust_header)
 
 
 def _identify(series: Series) -> Identity:
     if kind := series.passed_over_as:
         return Identity(None, f"it is {kind}")
-    named = next(filter(None, map(sequences.recognise, series.names)), None)
-    if named == MASK and "DICOM" not in series.image_type:
+    is_file = "DICOM" not in series.image_type
+    named = next(filter(None, (sequences.recognise(name, may_be_mask=is_file) for name in series.names)), None)
+    if named == MASK:
         return Identity(MASK)
     if named == "ADC" or "ADC" in series.image_type:
         return Identity("ADC")
@@ -162,7 +167,7 @@ def _identify(series: Series) -> Identity:
             return Identity("DWI" if series.b_value > LOW_B_VALUE else "DWI_b0")
         named = named if is_diffusion(named) else "DWI" if "TRACEW" in series.image_type else None
         return Identity(named) if named else Identity(None, "its b-value is not recorded", True)
-    named = "T1" if named in ("T1", "T1ce") else None if named == MASK else named
+    named = "T1" if named in ("T1", "T1ce") else "T1" if "UNI" in series.image_type else named
     measured = _by_timing(series)
     if measured in ("PD", "STIR") and named != "T1" and (not named or measured == "STIR" or series.is_one_echo):
         return Identity(None, f"its timing is that of {measured}")

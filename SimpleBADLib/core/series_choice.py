@@ -3,21 +3,22 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
 from .errors import InputError
 from .notices import NOTE, WARNING, Notice
-from .sequences import LOW_B_VALUE, MASK, canonical_name
+from .sequences import LOW_B_VALUE, MASK, canonical_name, has_noisy_background, is_elsewhere
 from .series import Identity, Series, identify
 
 LEAVE_OUT = "none"
+CONTRAST_UNSTATED = "contrast_unstated"  # a column of cohort tables
 SERIES_COLUMNS = ("id", "series", "name", "sequence", "used", "remark")
 SERIES_LIST_NOTICE = "A .series.csv file beside the table lists each series and what became of it."
 Assignments = Mapping[str, str] | Iterable[str]
 
-_ASSIGNED = "was assigned"
+_ASSIGNED, _OF_THE_HEAD, _COVERS = "was assigned", "is of the head", "covers more of the head"
 _WHOLE_HEAD_MM = 100
 _THIN_SLICE_MM = 2.1
 _USUAL_B_VALUE = 1000
@@ -41,6 +42,8 @@ class Verdict:
     outcome: Outcome
     reason: str = ""  # names no series
     winner: Series | None = None  # that outranks it, for this reason
+    rank: int = 0  # among the candidates for its sequence
+    contrast_unstated: bool = False  # of a T1 of the whole head
 
     @property
     def used(self) -> bool:
@@ -65,6 +68,10 @@ class Verdict:
             meant = f" as {self.sequence}" if self.sequence else ""
             return Notice("series_left_out", WARNING, f"{series} is left out{meant}: {self.reason}.", detail)
         return None
+
+
+def is_on_the_choice_of(notice: Notice, sequence: str) -> bool:
+    return notice.code in ("reformat_used", "series_outranked") and f" as {sequence}, " in notice.text
 
 
 def series_list_of(table: Path) -> Path:
@@ -124,25 +131,31 @@ def choose(study: Sequence[Series], corrections: Corrections | None = None) -> l
         else:
             candidates.setdefault(sequence, []).append(index)
     for sequence, rivals in candidates.items():
-        merits = [_merits(study[index], sequence, bool(corrected[index]), study) for index in rivals]
-        verdicts.update(zip(rivals, _ranked([study[index] for index in rivals], merits, sequence), strict=True))
+        merits = {index: _merits(study[index], sequence, bool(corrected[index]), study) for index in rivals}
+        rivals.sort(key=lambda index: list(merits[index].values()), reverse=True)
+        ranked = _ranked([study[index] for index in rivals], [merits[index] for index in rivals], sequence)
+        for rank, (index, verdict) in enumerate(zip(rivals, ranked, strict=True)):
+            alike = all(
+                merits[index][merit] == merits[rivals[0]][merit] for merit in (_ASSIGNED, _OF_THE_HEAD, _COVERS)
+            )
+            verdicts[index] = replace(
+                verdict, rank=rank, contrast_unstated=alike and identities[index].contrast_unstated
+            )
     return [verdicts[index] for index in range(len(study))]
 
 
 def _ranked(rivals: list[Series], merits: list[dict[str, object]], sequence: str) -> list[Verdict]:
-    winning = max(merits, key=lambda merit: list(merit.values()))
-    best, verdicts = rivals[merits.index(winning)], []
+    """The best comes first."""
+    best, winning = rivals[0], merits[0]
     owners = {
         series.owner for series, merit in zip(rivals, merits, strict=True) if merit[_ASSIGNED] == winning[_ASSIGNED]
     }
     if len(owners) > 1 or (best.owner is not None and merits.count(winning) > 1):
         return [Verdict(series, sequence, Outcome.UNDECIDED, "another file may be it too") for series in rivals]
-    for series, merit in zip(rivals, merits, strict=True):
+    verdicts = [Verdict(best, sequence, Outcome.USED, "it is a reformat" if best.is_reformat else "")]
+    for series, merit in zip(rivals[1:], merits[1:], strict=True):
         why = next((why for why in winning if winning[why] != merit[why]), "is as good")
-        if series is best:
-            verdicts.append(Verdict(best, sequence, Outcome.USED, "it is a reformat" if best.is_reformat else ""))
-        else:
-            verdicts.append(Verdict(series, sequence, Outcome.OUTRANKED, why, best))
+        verdicts.append(Verdict(series, sequence, Outcome.OUTRANKED, why, best))
     return verdicts
 
 
@@ -152,8 +165,10 @@ def _merits(series: Series, sequence: str, corrected: bool, study: Sequence[Seri
     return {
         _ASSIGNED: corrected,
         "is a plain image": not series.passed_over_as,
-        "covers more of the head": min(series.depth or _WHOLE_HEAD_MM, _WHOLE_HEAD_MM) // 10,
+        _OF_THE_HEAD: not is_elsewhere(series.body_part),  # too often wrong to rule a series out
+        _COVERS: min(series.depth or _WHOLE_HEAD_MM, _WHOLE_HEAD_MM) // 10,
         "is no reformat": not series.is_reformat,
+        "has a dark background": not has_noisy_background(series.names[0]),
         "has the more usual b-value": -abs((series.b_value or 0) - (_USUAL_B_VALUE if sequence == "DWI" else 0)),
         "is the scanner's own trace": series.repeats == 1,
         "has thin slices": (series.slice_spacing or _WHOLE_HEAD_MM) <= _THIN_SLICE_MM,

@@ -16,11 +16,11 @@ from .grids import Grid, in_lps_order
 from .images import grid_of, open_image
 from .sources import Source, path_of
 from .study import Study
+from .voxel_checks import is_soft_mask
 
 DRAWN_ON_COLUMN = "mask_on"
 
 _LABEL_LINE = re.compile(r'^\s*(\d+)(?:\s+[\d.,]+){6}\s+"(.*)"\s*$', re.MULTILINE)
-_LEVELS_OF_A_SOFT_MASK = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +78,9 @@ def read_mask(
 
 
 def _as_labels(values: np.ndarray) -> np.ndarray:
-    """Whole numbers. Interpolation and scaling leave 0.999 for 1, or a soft edge between 0 and 255."""
-    if values.dtype.kind == "f":
-        values = np.floor(np.nan_to_num(values, posinf=0, neginf=0) + 0.5)
-    if values.max() == 255 and len(np.unique(values[values > 0])) > _LEVELS_OF_A_SOFT_MASK:
-        return values > 127
-    return values
+    """Whole numbers. Interpolation and scaling leave 0.999 for 1, or a soft edge, which is cut at a half."""
+    whole = np.floor(np.nan_to_num(values, posinf=0, neginf=0) + 0.5) if values.dtype.kind == "f" else values
+    return (whole > 0) & (values >= whole.max() / 2) if is_soft_mask(whole[..., 0]) else whole
 
 
 def _slicer_segments(image: sitk.Image, layers: int, path: Path) -> list[_Segment]:

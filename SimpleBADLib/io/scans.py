@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.notices import Notice
-from ..core.sequences import b_value_in, is_diffusion, is_image_file, kind_of, without_suffix
+from ..core.sequences import LOW_B_VALUE, b_value_in, is_diffusion, is_image_file, kind_of, without_suffix
 from ..core.series import Series, plane_of
 from ..core.series_choice import choose
 from ..core.sidecars import number_in, read_b_values, read_sidecar
@@ -17,6 +17,7 @@ from .grids import Grid, in_lps_order
 from .images import nifti_header, read_image, read_volumes, require_orientation
 from .nifti import disagreement
 from .sources import MemoryImage, Source, path_of, source_exists, source_in, split_source
+from .voxel_checks import looks_like_a_mask, unwrapped, without_adc
 
 _WIDTHS_MM = (10, 2000)
 _PADDED_CORNERS = 6  # of eight
@@ -51,29 +52,46 @@ class Scan:
 
 def read_scan(source: Source, sequence: str | None = None) -> Scan:
     """Where the source holds several b-values or echoes, `sequence` tells which is meant."""
-    if isinstance(source, MemoryImage):
-        stored, grid = read_image(source)
-        warning = disagreement(nifti_header(source), grid, sequence, path_of(source))
-        return _of_a_head(replace(as_scan(stored, grid, path_of(source)), warning=warning, in_memory=True))
-    file, selector = split_source(source)
+    file = split_source(path_of(source))[0]
     if not source_exists(source):
         raise InputError(f"{file} does not exist.")
-    if not is_image_file(file.name) or file.is_dir():
-        from .dicom.folders import one_stack
-        from .dicom.pixels import read_stack
-
-        stack, source = one_stack(source, sequence)
-        volumes, grid = read_stack(stack, source)
-        scan, b_value = as_scan(_combined(volumes), grid, source), stack.slices[0].b_value or None
-        return _of_a_head(replace(scan, b_value=b_value, series_number=int(stack.keys["series"])))
-    if selector or len(read_b_values(file)) > 1:
-        stored, grid, source = _read_shell(source, sequence)
+    if isinstance(source, Path) and (file.is_dir() or not is_image_file(file.name)):
+        scan = _read_dicom(source, sequence)
     else:
-        stored, grid = read_image(file)
+        scan = _read_file(source, sequence) if isinstance(source, Path) else _read_memory(source)
+        header = nifti_header(file if isinstance(source, Path) else source)
+        scan = replace(scan, warning=disagreement(header, scan.stored_grid, sequence, file))
+    width = float((scan.grid.spacing * scan.grid.size).max())
+    if not _WIDTHS_MM[0] <= width <= _WIDTHS_MM[1]:
+        raise InputError(f"{scan.path} is {width:.3g} mm across, which no head is. Is its voxel size in millimetres?")
+    if looks_like_a_mask(scan.values):
+        raise InputError(f"{scan.path} holds only a few values, as a mask does. Leave it out, or name it mask=FILE.")
+    return scan
+
+
+def _read_memory(source: MemoryImage) -> Scan:
+    return replace(as_scan(*read_image(source), path_of(source)), in_memory=True)
+
+
+def _read_file(source: Path, sequence: str | None) -> Scan:
+    file, selector = split_source(source)
+    is_series = selector or len(read_b_values(file)) > 1
+    stored, grid, source = _read_shell(source, sequence) if is_series else (*read_image(file), source)
     require_orientation(file)
-    warning = disagreement(nifti_header(file), grid, sequence, file)
     b_value = _stated_b_value(source) if is_diffusion(kind_of(sequence or without_suffix(file.name)).name) else None
-    return _of_a_head(replace(as_scan(stored, grid, source), warning=warning, b_value=b_value))
+    return replace(as_scan(stored, grid, source), b_value=b_value)
+
+
+def _read_dicom(source: Path, sequence: str | None) -> Scan:
+    from .dicom.folders import one_stack, unweighted_beside
+    from .dicom.pixels import read_stack
+
+    stack, source = one_stack(source, sequence)
+    volumes, grid = read_stack(stack, source)
+    if len(volumes) > 1 and (unweighted := unweighted_beside(stack, source)):
+        volumes = without_adc(volumes, read_stack(unweighted, source)[0][0], stack.slices[0].b_value or 0)
+    scan = as_scan(_combined(volumes), grid, source)
+    return replace(scan, b_value=stack.slices[0].b_value or None, series_number=int(stack.keys["series"]))
 
 
 def _read_shell(source: Path, sequence: str | None) -> tuple[np.ndarray, Grid, Path]:
@@ -91,7 +109,11 @@ def _read_shell(source: Path, sequence: str | None) -> tuple[np.ndarray, Grid, P
         raise InputError(
             f"{file} has the b-values {', '.join(shells)}. Name one, as in {file.name}#b={max(b_values):g}."
         )
-    return _combined(volumes[np.array(b_values) == wanted]), grid, source_in(file, selector)
+    volumes = unwrapped(volumes)
+    shell = volumes[np.array(b_values) == wanted]
+    if len(shell) > 1 and min(b_values) <= LOW_B_VALUE:
+        shell = without_adc(shell, volumes[np.argmin(b_values)], wanted)
+    return _combined(shell), grid, source_in(file, selector)
 
 
 def _combined(volumes: np.ndarray) -> np.ndarray:
@@ -105,20 +127,13 @@ def _combined(volumes: np.ndarray) -> np.ndarray:
     return np.exp(total / len(volumes))
 
 
-def _of_a_head(scan: Scan) -> Scan:
-    width = float((scan.grid.spacing * scan.grid.size).max())
-    if not _WIDTHS_MM[0] <= width <= _WIDTHS_MM[1]:
-        raise InputError(f"{scan.path} is {width:.3g} mm across, which no head is. Is its voxel size in millimetres?")
-    return scan
-
-
 def as_scan(stored: np.ndarray, stored_grid: Grid, path: Path) -> Scan:
-    ordered, grid = in_lps_order(stored, stored_grid)
+    ordered, grid = in_lps_order(unwrapped(stored), stored_grid)
     values = np.array(ordered, dtype=np.float32, order="C")
     covered = _covered(values)
     np.copyto(values, 0, where=~covered)
     if not covered.any() or not ((values != values.flat[covered.argmax()]) & covered).any():
-        raise InputError(f"{path} holds no image: its voxels are all the same, or not numbers.")
+        raise InputError(f"{path} holds no image: its voxels are all the same, as a mask's are, or not numbers.")
     return Scan(values, covered, grid.rounded(), stored_grid, path)
 
 

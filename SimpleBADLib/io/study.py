@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.notices import Notice
-from ..core.series_choice import Verdict
+from ..core.sequences import in_standard_order
+from ..core.series_choice import Verdict, is_on_the_choice_of
 from .sources import Source, as_source
 
 HEALTHY = "healthy"
@@ -51,11 +52,15 @@ class Study:
     ambiguous: dict[str, list[Source]] = field(default_factory=dict)  # rivals by sequence, if `problem` is only that
     subject: str = ""  # shared by the studies of one person; by default what the id says, or the id
     notes: list[Notice] = field(default_factory=list, compare=False)  # on how its series were chosen
+    rivals: Mapping[str, list[Source]] = field(default_factory=dict, compare=False)  # outranked series, best first
+    contrast_unstated: list[Source] = field(default_factory=list)  # its T1 and that one's rivals, if nothing says
 
     def __post_init__(self) -> None:
         images = {name: as_source(image, f"{name} of {self.id}") for name, image in self.images.items()}
         object.__setattr__(self, "images", images)
         object.__setattr__(self, "mask", None if self.mask is None else as_source(self.mask, f"mask of {self.id}"))
+        if "T1ce" in images or self.contrast_unstated[:1] != [images.get("T1")]:
+            object.__setattr__(self, "contrast_unstated", [])
         if not self.subject:
             session = _SESSION_OF_A_SUBJECT.fullmatch(self.id)
             object.__setattr__(self, "subject", (session[1] or session[2]) if session else self.id)
@@ -67,6 +72,18 @@ class Study:
         except (KeyError, ValueError):
             return None
         return age if 0 <= age < _OLDEST_YEARS else None
+
+    def with_chosen(self, chosen: Mapping[str, Source | None]) -> "Study":
+        """With other images for some sequences, or none, and without what was noted of the earlier choice."""
+        images = {name: source for name, source in {**self.images, **chosen}.items() if source}
+        changed = [name for name in chosen if chosen[name] != self.images.get(name)]
+        rivals = {name: [one for one in rest if one not in images.values()] for name, rest in self.rivals.items()}
+        return replace(
+            self,
+            images={name: images[name] for name in in_standard_order(images)},
+            notes=[note for note in self.notes if not any(is_on_the_choice_of(note, name) for name in changed)],
+            rivals={name: rest for name, rest in rivals.items() if rest and name in images},
+        )
 
     def require_usable(self, wanted: Collection[str] | None = None) -> None:
         if self.problem and not (wanted and self.ambiguous and set(wanted).isdisjoint(self.ambiguous)):

@@ -24,6 +24,11 @@ NAMES = {
         "AX T1 w/o contrast",
         "sub-1_acq-t2like_ce-none_T1w.nii",
         "ASL_07_T1.nii",
+        *("T1 C-", "T1_C-_tra", "AX T1 -C", "T1 (C-)", "T1 KM-", "T1 prae KM", "T1 prä-KM", "T1 before contrast"),
+        *("T1 avant gado", "T1 sem contraste", "T1 zonder contrast", "T1 antes del contraste", "T1 senza mdc"),
+        *("T1 without IV contrast", "T1 prior to Gd", "T1 sans injection", "T1 s/c", "T1 bez kontrastu", "T1 pre C"),
+        *("AX T1 POST FOSSA", "T1 post biopsy", "T1 BRAIN W/WO CONTRAST", "T1 pre and post Gd", "T1 +/- C"),
+        *("sub-1_UNIT1.nii.gz", "MP2RAGE_UNI", "t1_mp2rage_sag_UNI-DEN", "sub-1_acq-spinecho_T1w.nii", "T1 head neck"),
     ],
     "T1ce": [
         "Brats18_1_t1ce.nii.gz",
@@ -42,6 +47,8 @@ NAMES = {
         "+C Ax T1 SE",
         "Sag T1 3D C",
         "sT1W_3D_TFE Gd",
+        *("T1 C+", "T1-Gd", "T1-C.nii", "T1 Gd-DTPA", "T1 après gado", "T1 com contraste", "T1 con mdc", "T1 nach KM"),
+        *("T1 POST FOSSA +C", "T1 w contrast", "POST AX T1", "T1 +C - AX", "T1 Gd - sag"),
     ],
     "T2": [
         "T2.nrrd",
@@ -66,6 +73,7 @@ NAMES = {
         "3D_Brain_VIEW_FLAIR_SHC",
         "Sag CUBE FLAIR",
         "AxFLAIR",
+        "lesion_12_FLAIR.nii",
     ],
     "T2star": [
         "T2star.nii",
@@ -98,6 +106,7 @@ NAMES = {
         "T2-label.nrrd",
         "tumor.nii.gz",
         "FLAIR_wmh.nii",
+        *("Lesion_FLAIR_1.nii", "P7_lesions_T2.nii", "FLAIR_lesion_2.nii", "WMH_flair.nrrd"),
     ],
     None: [
         "brain.nii.gz",
@@ -113,6 +122,8 @@ NAMES = {
         "t1_vibe_post_SUB",
         "t2_ciss3d",
         "t2_tse_sag_HWS",
+        *("AX T2 CERVICAL", "Sag T1 C-Spine", "sub-1_acq-cspine_T2w.nii", "sub-1_bp-cspine_T1w.nii", "T2 cord"),
+        *("sub-1_inv-1_MP2RAGE.nii", "t1_mp2rage_INV2", "t1_mp2rage_sag_T1_Images"),
         "sub-1_part-phase_T2starw.nii",
         "sub-1_mod-T1w_defacemask.nii",
         "Exponential_Apparent_Diffusion_Coefficient",

@@ -47,6 +47,7 @@ def sequences_of(study):
         (series("resolve", kind="DERIVED,PRIMARY,DIFFUSION,ADC", b_value=1000), "ADC"),
         (series("resolve", kind="DERIVED,PRIMARY,DIFFUSION,TRACEW", b_value=0), "DWI_b0"),
         (series("ep2d_diff_b0_1000", kind="DERIVED,PRIMARY,DIFFUSION,FA"), None),
+        (series("Lesion FLAIR", kind="DICOM"), "FLAIR"),
         (series("T2 epi", "EP SE", (4000, 90), b_value=1000), "DWI"),
     ],
 )
@@ -62,7 +63,11 @@ def test_a_series_is_told_by_its_name_and_its_acquisition(one, sequence):
         ([("t1_tra", False), ("t1_tra_km", False), ("t1_cor", False)], ["T1", "T1ce", "T1ce"]),
         ([("t1 pre", True), ("t1", True), ("t2", False)], ["T1", "T1ce", "T2"]),
         ([("t1", True), ("t1 +C", True)], ["T1", "T1ce"]),
-        ([("t1", True), ("t2", True)], [None, "T2"]),
+        ([("t1", True), ("t2", True)], ["T1", "T2"]),
+        ([("AX T2 POST FOSSA", False), ("AX T1", False)], ["T2", "T1"]),
+        ([("T2 post whatever", False), ("AX T1", False)], ["T2", "T1"]),
+        ([("AX FLAIR POST", False), ("AX T1", False)], ["FLAIR", "T1ce"]),
+        ([("T1 cervical +C", False), ("AX T1", False)], [None, "T1ce"]),
         ([("phase contrast", False), ("t1", False)], [None, "T1"]),
         ([("t1_se", False), ("mprage", False), ("t1_se", True)], ["T1", "T1", "T1ce"]),
         ([("t1_se", False), ("t1_se", True), ("mprage", False)], ["T1", "T1ce", "MPRAGE"]),
@@ -99,6 +104,7 @@ def test_rivals_are_ranked_by_the_rule_in_any_order():
         rivals = random.Random(first).sample(best_first[first:], len(best_first) - first)
         verdicts = choose(rivals)
         assert [verdict.series for verdict in verdicts if verdict.used] == [best_first[first]]
+        assert [verdict.series for verdict in sorted(verdicts, key=lambda one: one.rank)] == best_first[first:]
         assert all(verdict.remark for verdict in verdicts if not verdict.used)
 
 

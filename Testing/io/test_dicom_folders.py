@@ -135,6 +135,36 @@ def test_series_may_be_given_one_by_one(tmp_path):
         select([tmp_path / "a", tmp_path / "c"])
 
 
+def test_the_spine_gives_way_to_the_head_and_rivals_are_kept_in_order(tmp_path):
+    head, spine = {"BodyPartExamined": "BRAIN"}, {"BodyPartExamined": "CSPINE"}
+    save(tmp_path, classic("AX T2", 1, **head), classic("COR T2", 2, grid=CORONAL), classic("AX T2", 3, **spine))
+    save(tmp_path, classic("AX T2 CERVICAL", 4, **spine), classic("AX FLAIR", 5, **spine))
+    (study,) = select(tmp_path).studies
+    assert numbers_in(study) == {"T2": 1, "FLAIR": 5} and len(study.notes) == 2
+    assert study.rivals == {"T2": [tmp_path / "#series=2", tmp_path / "#series=3"]}
+    retried = study.with_chosen({"T2": study.rivals["T2"][0], "FLAIR": None})
+    assert numbers_in(retried) == {"T2": 2} and retried.rivals == {"T2": [tmp_path / "#series=3"]} and not retried.notes
+
+
+@pytest.mark.parametrize(
+    ("names", "agent", "assign", "unstated"),
+    [
+        (("AX T1", "T2", "T1 SE"), None, (), [3, 1]),
+        (("AX T1", "T2"), "Gadovist", (), [1]),
+        (("AX T1", "T2", "T1 SE"), None, "AX T1=T1", []),
+        (("T1 pre", "T2"), None, (), []),
+        (("AX T1", "T1 +C"), None, (), []),
+        (("AX T1", "T2 +C"), None, (), []),
+    ],
+)
+def test_t1s_of_unstated_contrast_are_listed_also_in_a_table(tmp_path, names, agent, assign, unstated):
+    save(tmp_path / "a", *(classic(name, number, ContrastBolusAgent=agent) for number, name in enumerate(names, 1)))
+    (study,) = SimpleBADLib.inspect(tmp_path / "a", tmp_path / "cohort.csv", assign=assign)
+    assert study.contrast_unstated == [tmp_path / "a" / f"#series={number}" for number in unstated]
+    assert select(tmp_path / "cohort.csv").studies == [study]
+    assert not select(study.images).studies[0].contrast_unstated
+
+
 def test_an_archive_is_named_as_the_thing_to_unpack(tmp_path):
     (tmp_path / "export.zip").touch()
     with pytest.raises(InputError, match=r"Unpack export\.zip"):

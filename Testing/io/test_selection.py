@@ -127,3 +127,18 @@ def test_a_correction_fits_named_files_and_columns(tmp_path):
         assert study.images == {"T1": named["T1"], "FLAIR": named["T2"]}
         with pytest.raises(InputError, match="both given as T1"):
             select(source, assign="b=T1")
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen"),
+    [
+        (("sub-1_T2w.nii", "sub-1_acq-cspine_T2w.nii"), {"T2": "sub-1_T2w.nii"}),
+        (("sub-1_T1w.nii", "sub-1_UNIT1.nii"), {"T1": "sub-1_T1w.nii"}),
+        (("sub-1_inv-2_MP2RAGE.nii", "sub-1_T1map.nii", "sub-1_UNIT1.nii"), {"T1": "sub-1_UNIT1.nii"}),
+        (("MP2RAGE_UNI.nii", "MP2RAGE_UNI-DEN.nii"), {"T1": "MP2RAGE_UNI-DEN.nii"}),
+        (("FLAIR.nii", "Lesion_FLAIR_1.nii"), {"FLAIR": "FLAIR.nii"}),
+    ],
+)
+def test_the_heads_plain_image_is_chosen(tmp_path, names, chosen):
+    (study,) = select(touch(tmp_path, *names)).studies
+    assert {name: path.name for name, path in study.images.items()} == chosen

@@ -10,7 +10,7 @@ import qt
 from ...core.errors import InputError
 from ...core.sequence_kinds import SEQUENCE_KINDS
 from ...core.sequences import MASK, is_image_file
-from ...core.series_choice import SERIES_LIST_NOTICE
+from ...core.series_choice import CONTRAST_UNSTATED, SERIES_LIST_NOTICE
 from ..scene import dicom_database
 from ..worker import inspection, process
 from ..worker.inspection import Inspection, Row
@@ -89,7 +89,9 @@ class CohortChoice:
             return column in SEQUENCE_KINDS or is_image_file(cell) or "#series=" in cell or "#uid=" in cell
 
         filled = {column for row in self.rows for column, cell in row.items() if cell and is_image(column, cell)}
-        return [column for column in (self.rows[0] if self.rows else ()) if column in filled and column != "id"]
+        return [
+            column for column in (self.rows[0] if self.rows else ()) if column in filled - {"id", CONTRAST_UNSTATED}
+        ]
 
     def _typed(self) -> None:
         self._database.close()

@@ -20,7 +20,7 @@ _ECHO = r"(?:echo-?|e)(\d)"
 # Words in which two files of one study differ. Any other difference may be that of two patients.
 _ABOUT_THE_ACQUISITION = (
     rf"{'|'.join(_PLANES.values())}|{_REPEAT}|{_ECHO}|(acq|rec|dir|ce|part)-[a-z0-9]+|[23]d|b\d+|\d+(\.\d)?mm"
-    r"|[tf]?se|fs|iso|p\d|space|cube|blade|propeller|mpr|nd|norm|dark|fluid|post|pre|gd|km"
+    r"|[tf]?se|fs|iso|p\d|space|cube|blade|propeller|mpr|nd|norm|dark|fluid|post|pre|gd|km|uni|den|images"
 )
 
 
@@ -60,6 +60,7 @@ def _describe(file: Path, fields: dict[str, Any]) -> list[Series]:
         echo_time=number_in(fields, "EchoTime") or (float(echo[1]) if echo else None),
         is_one_echo=echo is not None,
         plane=next((plane for plane, words in _PLANES.items() if _word(words, name)), ""),
+        body_part=str(fields.get("BodyPart") or fields.get("BodyPartExamined") or ""),
         owner=_owner(file.name, fields),
     )
     # A name that somebody chose says more than the header that the scanner wrote.

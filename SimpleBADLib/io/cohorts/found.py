@@ -83,16 +83,14 @@ def with_images(study: Study, images: Iterable[tuple[str | None, Source]]) -> St
         if name and sources.setdefault(name, source) is not source:
             raise InputError(f"{sources[name]} and {source} are both given as {name}.")
     mask = sources.pop(MASK, None)
-    return replace(study, images={name: sources[name] for name in in_standard_order(sources)}, mask=mask)
+    return replace(study.with_chosen(dict.fromkeys(study.images) | sources), mask=mask)
 
 
 def _study(found: Found, verdicts: list[Verdict]) -> Study:
     used = {verdict.sequence: verdict for verdict in verdicts if verdict.sequence and verdict.used}
     masks = found.masks or [verdict.series.source for verdict in verdicts if verdict.sequence == MASK]
-    open_ones: dict[str, list[Source]] = {}
-    for verdict in verdicts:
-        if verdict.sequence and verdict.outcome is Outcome.UNDECIDED:
-            open_ones.setdefault(verdict.sequence, []).append(verdict.series.source)
+    open_ones, rivals = (_sources(verdicts, outcome) for outcome in (Outcome.UNDECIDED, Outcome.OUTRANKED))
+    unstated = sorted((verdict for verdict in verdicts if verdict.contrast_unstated), key=lambda verdict: verdict.rank)
     problem = ""
     if open_ones:
         problem = f"In {found.place}, {describe_rivals(open_ones)}. {_ADVICE}"
@@ -111,7 +109,18 @@ def _study(found: Found, verdicts: list[Verdict]) -> Study:
         ambiguous=open_ones,
         subject=found.subject,
         notes=[verdict.notice for verdict in verdicts if verdict.notice],
+        rivals=rivals,
+        contrast_unstated=[verdict.series.source for verdict in unstated],
     )
+
+
+def _sources(verdicts: list[Verdict], outcome: Outcome) -> dict[str, list[Source]]:
+    """By sequence, the best first."""
+    sources: dict[str, list[Source]] = {}
+    for verdict in sorted(verdicts, key=lambda verdict: verdict.rank):
+        if verdict.sequence and verdict.outcome is outcome:
+            sources.setdefault(verdict.sequence, []).append(verdict.series.source)
+    return sources
 
 
 def _notes(verdicts: dict[str, list[Verdict]]) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ...core.errors import InputError
 from ...core.sequence_kinds import SEQUENCE_KINDS
 from ...core.sequences import MASK, canonical_name, is_anatomy_mask, is_image_file, recognise
+from ...core.series_choice import CONTRAST_UNSTATED
 from ..sources import MemoryImage, is_dicom, source_exists, split_source, visible_entries
 from .covariates import covariate_name
 from .table_files import Table, title_key
@@ -14,7 +15,7 @@ from .table_files import Table, title_key
 ID_TITLES = ("id", "study_id", "case_id", "participant_id", "subject_id", "patient_id")  # the first that is there
 FOLDER = "folder"
 
-_FIXED = (MASK, "mask_on", "label", "start", "subject", FOLDER)
+_FIXED = (MASK, "mask_on", "label", "start", "subject", FOLDER, CONTRAST_UNSTATED)
 _SUBJECT_TITLES = ID_TITLES[3:]
 _SAMPLED_CELLS = 20  # of a column, that are looked up on the disk
 _ALIKE_SEQUENCE, _ALIKE_TITLE = 0.75, 0.8  # difflib's ratio from which a name is taken for a misspelling

@@ -10,7 +10,7 @@ from ...core.atomic import refuse_existing
 from ...core.errors import InputError
 from ...core.progress import Listener, ignore, tracked
 from ...core.sequences import MASK, in_standard_order
-from ...core.series_choice import Assignments
+from ...core.series_choice import CONTRAST_UNSTATED, Assignments
 from ..sources import MemoryImage, Source, path_of, source_exists, split_source
 from ..study import HEALTHY, PATHOLOGICAL, Selection, Study, folder_key, is_valid_id, require_within_limit
 from . import covariates
@@ -58,9 +58,9 @@ def _study(row: dict[str, str], sequences: list[str], table: Table, line: int) -
         raise InputError(f"{place}: the id {study_id!r} is empty or cannot name a folder.")
     if label not in (HEALTHY, PATHOLOGICAL) and not covariates.is_unknown(label):
         raise InputError(f"{place}: the label {label!r} is neither {HEALTHY} nor {PATHOLOGICAL}.")
-    cells = {name: row.pop(name) for name in (*sequences, MASK, "start") if name in row}
+    cells = {name: row.pop(name) for name in (*sequences, MASK, "start", CONTRAST_UNSTATED) if name in row}
     listed = {name: paths for name, cell in cells.items() if (paths := _paths_in(cell, table))}
-    masks, starts = listed.pop(MASK, []), listed.pop("start", [])
+    masks, starts, unstated = (listed.pop(name, []) for name in (MASK, "start", CONTRAST_UNSTATED))
     rivals = {name: paths for name, paths in listed.items() if len(paths) > 1}
     problem = (
         f"{place}: {describe_rivals(rivals)}. Keep one." if rivals else "" if listed else f"{place} lists no image."
@@ -76,6 +76,7 @@ def _study(row: dict[str, str], sequences: list[str], table: Table, line: int) -
         rival_masks=masks if len(masks) > 1 else [],
         ambiguous=rivals,
         subject="" if covariates.is_unknown(subject) else subject,
+        contrast_unstated=unstated,
     )
 
 
@@ -142,6 +143,7 @@ def write_table(studies: list[Study], table: Path) -> None:
         | ({"start": cell(study.start)} if study.start else {})
         | ({"subject": study.subject} if linked else {})
         | study.covariates
+        | ({CONTRAST_UNSTATED: cell(None, study.contrast_unstated)} if study.contrast_unstated else {})
         for study in studies
     ]
     titles = list(dict.fromkeys(title for row in rows for title in row))

@@ -46,6 +46,7 @@ def describe(stack: Stack, source: Path) -> Series:
         flip_angle=number_of(timing, "FlipAngle"),
         b_value=float(stack.within_series["b"]) if "b" in stack.within_series else first.b_value,
         agent=_has_agent(header),
+        body_part=text_of(header, "BodyPartExamined"),
         plane=plane_of(layout.normal),
         slice_spacing=layout.spacing,
         depth=layout.depth,

@@ -76,6 +76,18 @@ def one_stack(source: Path, sequence: str | None = None) -> tuple[Stack, Path]:
     raise InputError(f"{source} holds {len(found)} images ({titles}). `inspect` lists each with its source.")
 
 
+def unweighted_beside(stack: Stack, source: Path) -> Stack | None:
+    """The b = 0 image of the same series, on the same slices."""
+    places = {part.position for part in stack.slices}
+    for other in stacks_at(source_in(split_source(source)[0], {"uid": stack.keys["uid"]})):
+        same_slices = (
+            other.slices[0].size == stack.slices[0].size and {part.position for part in other.slices} == places
+        )
+        if same_slices and not other.slices[0].b_value and stack.slices[0].b_value:
+            return None if describe(other, source).why_unusable else other
+    return None
+
+
 def _entries(stacks: list[Stack], shared: Container[Path]) -> list[_Entry]:
     return list(map(_entry, stacks, sources_of(stacks, shared)))
 

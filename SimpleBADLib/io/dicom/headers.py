@@ -33,7 +33,7 @@ _KEYWORDS = """
     DiffusionBValue DiffusionDirectionality ContrastBolusAgent ContrastBolusAgentSequence ContrastBolusVolume
     ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleSlope RescaleIntercept NumberOfFrames Rows Columns
     SamplesPerPixel PhotometricInterpretation BitsAllocated BitsStored PixelRepresentation
-    SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+    InstanceNumber SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
 _tag = cache(Tag)
 _TAGS = list(map(_tag, (*_KEYWORDS.split(), _SIEMENS_B, _GE_B, _PHILIPS_B, _GE_COMPONENT, *_PRIVATE_CREATORS)))

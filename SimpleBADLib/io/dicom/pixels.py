@@ -16,8 +16,9 @@ from ...core.errors import InputError
 from ..grids import Grid
 from ..images import read_volumes
 from ..scratch import scratch_folder
+from ..voxel_checks import unwrapped
 from .description import describe
-from .headers import Slice, slices_in, text_of
+from .headers import Slice, number_of, slices_in, text_of
 from .series import Stack
 from .slice_geometry import is_mosaic, upright_grid, volumes_of
 
@@ -37,13 +38,15 @@ def read_stack(stack: Stack, source: Path) -> tuple[np.ndarray, Grid]:
     volumes = volumes_of(stack.slices)
     if (grid := upright_grid(volumes[0], stack.slices)) is None:
         raise InputError(f"{source} ({series.label}) cannot be used: its slices do not form one upright stack.")
-    values, frames_of = np.empty((len(volumes), *grid.shape), np.float32), lru_cache(maxsize=1)(_stored_frames)
+    frames_of = lru_cache(maxsize=1)(_stored_frames)
+    values = np.empty((len(volumes), *grid.shape), np.float32)
     for volume, slices in zip(values, volumes, strict=True):
+        stored = unwrapped(np.stack([frames_of(part.file)[part.frame or 0] for part in slices]))
         # Results know their scans by a hash of the voxels, so the arithmetic must stay as it is.
         precision = np.float64 if len({part.scaling for part in slices}) == 1 else np.float32
-        for plane, part in zip(volume, slices, strict=True):
+        for plane, pixels, part in zip(volume, stored, slices, strict=True):
             slope, intercept = np.array(part.scaling, np.float32)
-            plane[::-1] = frames_of(part.file)[part.frame or 0].astype(precision) * slope + intercept
+            plane[::-1] = pixels.astype(precision) * slope + intercept
     return values, grid
 
 
@@ -75,7 +78,8 @@ def _decoded_by_gdcm(first: Slice) -> np.ndarray:
         raise ValueError("ITK would invert it")
     slope, intercept = first.scaling
     rescaled = sitk.GetArrayFromImage(sitk.ReadImage(first.file, sitk.sitkFloat64, "GDCMImageIO"))
-    return np.rint((rescaled - intercept) / slope)
+    kind = "i" if number_of(first.header, "PixelRepresentation") else "u"
+    return np.rint((rescaled - intercept) / slope).astype(f"{kind}2")
 
 
 def _read_mosaics(files: list[Path], source: Path) -> tuple[np.ndarray, Grid]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..grids import MAX_VOXELS, Grid, affine
-from .headers import Slice
+from .headers import Slice, number_of
 
 _SAME_PLACE_MM = 0.02
 _UNEVEN, _GAP = 0.2, 1.5  # of the usual step
@@ -56,7 +56,9 @@ def volumes_of(slices: list[Slice]) -> list[list[Slice]]:
     """Of a flawless stack: each volume gets one slice of every place, in the order of the places."""
     layout = layout_of(slices)
     by_height = sorted(slices, key=lambda part: float(np.dot(part.position, layout.normal)))
-    return [by_height[index :: layout.repeats] for index in range(layout.repeats)]
+    places = [by_height[start : start + layout.repeats] for start in range(0, len(slices), layout.repeats)]
+    in_order = [sorted(place, key=lambda part: number_of(part.header, "InstanceNumber") or 0) for place in places]
+    return [list(volume) for volume in zip(*in_order, strict=True)]
 
 
 def is_mosaic(part: Slice) -> bool:
