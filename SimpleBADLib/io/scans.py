@@ -1,5 +1,6 @@
 """A scan in memory: its values, its place in space, and which voxels hold data."""
 
+import datetime
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from ..core.sequences import LOW_B_VALUE, b_value_in, is_diffusion, is_image_fil
 from ..core.series import Series, plane_of
 from ..core.series_choice import choose
 from ..core.sidecars import number_in, read_b_values, read_sidecar
+from .exam_facts import date_in, patient_in
 from .grids import Grid, in_lps_order
 from .images import nifti_header, read_image, read_volumes, require_orientation
 from .nifti import disagreement
@@ -34,6 +36,8 @@ class Scan:
     in_memory: bool = False  # then `path` only serves messages
     b_value: float | None = None
     series_number: int | None = None  # of DICOM
+    date: datetime.date | None = None  # by its header or sidecar, like the patient
+    patient: str = ""  # a hash
 
     @property
     def description(self) -> str:
@@ -79,7 +83,8 @@ def _read_file(source: Path, sequence: str | None) -> Scan:
     stored, grid, source = _read_shell(source, sequence) if is_series else (*read_image(file), source)
     require_orientation(file)
     b_value = _stated_b_value(source) if is_diffusion(kind_of(sequence or without_suffix(file.name)).name) else None
-    return replace(as_scan(stored, grid, source), b_value=b_value)
+    fields = read_sidecar(file)
+    return replace(as_scan(stored, grid, source), b_value=b_value, date=date_in(fields), patient=patient_in(fields))
 
 
 def _read_dicom(source: Path, sequence: str | None) -> Scan:
@@ -90,7 +95,8 @@ def _read_dicom(source: Path, sequence: str | None) -> Scan:
     volumes, grid = read_stack(stack, source)
     if len(volumes) > 1 and (unweighted := unweighted_beside(stack, source)):
         volumes = without_adc(volumes, read_stack(unweighted, source)[0][0], stack.slices[0].b_value or 0)
-    scan = as_scan(_combined(volumes), grid, source)
+    scan, fields = as_scan(_combined(volumes), grid, source), stack.exam_fields
+    scan = replace(scan, date=date_in(fields), patient=patient_in(fields))
     return replace(scan, b_value=stack.slices[0].b_value or None, series_number=int(stack.keys["series"]))
 
 

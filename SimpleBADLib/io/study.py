@@ -1,5 +1,6 @@
 """A study as the user described it: images and facts, with no voxel read."""
 
+import datetime
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
@@ -10,6 +11,7 @@ from ..core.errors import InputError
 from ..core.notices import Notice
 from ..core.sequences import in_standard_order
 from ..core.series_choice import Verdict, is_on_the_choice_of
+from .exam_facts import readings_of
 from .sources import Source, as_source
 
 HEALTHY = "healthy"
@@ -18,6 +20,7 @@ MAX_STUDIES = 10_000
 
 # As BIDS names a session, and as BraTS-style folders end in a case and a time point.
 _SESSION_OF_A_SUBJECT = re.compile(r"(sub-[^\W_]+)_ses-[^\W_]+|([A-Za-z]+-[A-Za-z]+-\d{5})-\d{3}")
+_DATE_COLUMN = re.compile(r"((study|exam|scan|acquisition)[\W_]*)?(date|datum)")
 _UNFIT = r'\x00-\x1f<>:"/\\|?*'
 _ID_BYTES = 200
 _OLDEST_YEARS = 150
@@ -54,6 +57,7 @@ class Study:
     notes: list[Notice] = field(default_factory=list, compare=False)  # on how its series were chosen
     rivals: Mapping[str, list[Source]] = field(default_factory=dict, compare=False)  # outranked series, best first
     contrast_unstated: list[Source] = field(default_factory=list)  # its T1 and that one's rivals, if nothing says
+    prior: "Study | None" = None  # an earlier exam of the same patient
 
     def __post_init__(self) -> None:
         images = {name: as_source(image, f"{name} of {self.id}") for name, image in self.images.items()}
@@ -72,6 +76,14 @@ class Study:
         except (KeyError, ValueError):
             return None
         return age if 0 <= age < _OLDEST_YEARS else None
+
+    @property
+    def date(self) -> datetime.date | None:
+        """As its table states it. A scan has the date of its header."""
+        cell = next((cell for name, cell in self.covariates.items() if _DATE_COLUMN.fullmatch(name)), None)
+        if cell and len(readings_of(cell)) != 1:
+            raise InputError(f"The date of {self.id}, {cell!r}, is not clear. Write it as year-month-day, 2024-03-01.")
+        return readings_of(cell).pop() if cell else None
 
     def with_chosen(self, chosen: Mapping[str, Source | None]) -> "Study":
         """With other images for some sequences, or none, and without what was noted of the earlier choice."""

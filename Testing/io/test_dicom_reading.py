@@ -1,6 +1,8 @@
+import json
 import subprocess
 import sys
 import tempfile
+from datetime import date
 
 import numpy as np
 import pydicom
@@ -13,6 +15,7 @@ from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.io.cohorts.selection import select
 from SimpleBADLib.io.dicom.series import stacks_at
 from SimpleBADLib.io.grids import Grid, affine
+from SimpleBADLib.io.images import write_image
 from SimpleBADLib.io.scans import as_scan, read_scan
 from SimpleBADLib.io.scratch import scratch_folder
 from Testing.io.dicom_files import GRID, as_lossless_jpeg, classic, enhanced, save, voxels
@@ -137,6 +140,18 @@ def test_a_trace_is_split_by_b_value_in_any_order(tmp_path, maker, order):
     assert_holds(study.images["DWI"], voxels(1000))
     assert read_scan(study.images["DWI"]).description == "series 7, axial, 2 × 2.5 × 20 mm, b = 1000"
     assert read_scan(tmp_path, "DWI").path.name.endswith("b=1000")
+
+
+def test_a_series_and_its_converted_file_have_one_date_and_patient(tmp_path):
+    save(tmp_path / "a", classic("t2", PatientBirthDate="19800102"))
+    save(tmp_path / "b", classic("t2", PatientID="815"))
+    save(tmp_path / "c", classic("t2", PatientID="ANON", PatientName="", StudyDate="19000101"))
+    write_image(tmp_path / "t2.nii", voxels(), GRID)
+    fields = {"PatientID": "4711", "PatientBirthDate": "1980-01-02", "AcquisitionDateTime": "2024-03-01T10:01:00"}
+    (tmp_path / "t2.json").write_text(json.dumps(fields))
+    one, other, nobody, converted = (read_scan(tmp_path / name) for name in ("a", "b", "c", "t2.nii"))
+    assert one.date == converted.date == date(2024, 3, 1) and one.patient == converted.patient != other.patient
+    assert (nobody.date, nobody.patient) == (None, "")
 
 
 def test_ge_has_no_b_value_outside_diffusion(tmp_path):

@@ -1,3 +1,5 @@
+from datetime import date
+
 import pytest
 
 from SimpleBADLib.core.errors import InputError
@@ -95,6 +97,8 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ("id,T1,t1w\na,a.nii,b.nii\n", "2 columns for 't1'"),
         ("id,T1\na,a.nii,41\n", "line 2: there are more cells"),
         ("id,T1,maks\na,a.nii,m.nii\n", "'maks'.*'mask'"),
+        ("id,T1,prior\na,a.nii,b\n", "prior of a, 'b', is not the id of another row"),
+        ("id,T1,prior\na,a.nii,a\n", "not the id of another row"),
         ("id,T1\n", "lists no studies"),
     ],
 )
@@ -142,3 +146,32 @@ def test_a_correction_fits_named_files_and_columns(tmp_path):
 def test_the_heads_plain_image_is_chosen(tmp_path, names, chosen):
     (study,) = select(touch(tmp_path, *names)).studies
     assert {name: path.name for name, path in study.images.items()} == chosen
+
+
+def test_an_age_may_have_its_unit_and_a_spreadsheets_error_is_no_value(tmp_path):
+    studies = select(a_table(tmp_path, "id,T1,age\na,a.nii,41 years\nb,b.nii,18 months\nc,c.nii,#DIV/0!\n")).studies
+    assert [study.covariates for study in studies] == [{"age": "41"}, {"age": "1.5"}, {}]
+
+
+def test_a_row_names_its_prior_and_the_table_reads_back(tmp_path):
+    text = "id,own,Prior\na,a.nii,\nb,b.nii,A\nc,c.nii,b\n"
+    first, second, third = studies = select(a_table(tmp_path, text), assign="own=FLAIR").studies
+    assert (first.prior, second.prior, third.prior.images) == (None, first, {"FLAIR": tmp_path / "b.nii"})
+    assert {study.subject for study in studies} == {"a"}
+    write_table(studies, tmp_path / "again.csv")
+    assert select(tmp_path / "again.csv").studies == studies
+
+
+@pytest.mark.parametrize(
+    "cell", ["2024-03-14", "20240314", "14.3.2024", "3/14/2024", "14/03/2024 10:30", "2024/3/14", "14-Mar-2024"]
+)
+def test_a_date_is_read_in_any_clear_spelling(tmp_path, cell):
+    (study,) = select(a_table(tmp_path, f"id,T1,Exam date\na,a.nii,{cell}\n")).studies
+    assert study.date == date(2024, 3, 14)
+
+
+@pytest.mark.parametrize("cell", ["03/04/2024", "45365", "spring"])
+def test_an_unclear_date_stops_only_the_work_that_needs_it(tmp_path, cell):
+    (study,) = select(a_table(tmp_path, f"id,T1,date\na,a.nii,{cell}\n")).studies
+    with pytest.raises(InputError, match="year-month-day"):
+        _ = study.date

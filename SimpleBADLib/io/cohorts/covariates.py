@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
 
+from ..exam_facts import ANONYMOUS_YEAR
+
 _TITLES = {
     "age": r"age( ?in)?( ?(years|yrs|y))?|alter",
     "sex": r"sex|gender|geschlecht",
@@ -15,9 +17,9 @@ _TITLES = {
 _SEXES = {"M": ("m", "male", "männlich"), "F": ("f", "female", "w", "weiblich")}
 _YEARS_PER_UNIT = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1.0}
 _GAUSS_PER_TESLA, _STRONGEST_TESLA, _LOW_FIELD_TESLA = 10_000, 100, 1.2
-_ANONYMOUS_YEAR = 1900  # as anonymisers write it
 # Thousands are grouped only where a decimal mark or a space shows it. "1,234" alone stays as it is.
 _NUMBER = re.compile(r"([+-]?(?:\d{1,3}(?:([.,'’])\d{3})+(?=(?!\2)[.,]\d)|\d{1,3}(?: \d{3})+|\d+))(?:[.,](\d+))?")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -32,14 +34,15 @@ def is_unknown(cell: str) -> bool:
 
 def tidy(cells: Mapping[str, str]) -> dict[str, str]:
     """Without what is unknown."""
-    return {name: _tidy(name, cell) for name, cell in cells.items() if not is_unknown(cell)}
+    known = {name: cell for name, cell in cells.items() if not (is_unknown(cell) or _SPREADSHEET_ERROR.fullmatch(cell))}
+    return {name: _tidy(name, cell) for name, cell in known.items()}
 
 
 def _tidy(name: str, cell: str) -> str:
     if name == "sex":
         return next((sex for sex, spellings in _SEXES.items() if cell.lower() in spellings), cell)
-    if name == "age" and (stated := re.fullmatch(r"(\d+) ?([DWMY])", cell)):
-        return f"{round(int(stated[1]) * _YEARS_PER_UNIT[stated[2]], 2):g}"
+    if name == "age" and (stated := re.fullmatch(r"(?i)(\d+) ?([DWMY])[a-z]*", cell)):
+        return f"{round(int(stated[1]) * _YEARS_PER_UNIT[stated[2].upper()], 2):g}"
     plain = unicodedata.normalize("NFKC", cell)
     if name in ("age", "field_strength"):
         with suppress(ValueError):
@@ -71,4 +74,4 @@ def _age(fields: Mapping[str, str]) -> str:
     except ValueError:
         return ""
     years = scanned.year - born.year - ((scanned.month, scanned.day) < (born.month, born.day))
-    return str(years) if born < scanned and born.year > _ANONYMOUS_YEAR else ""  # or one date for all
+    return str(years) if born < scanned and born.year > ANONYMOUS_YEAR else ""  # or one date for all

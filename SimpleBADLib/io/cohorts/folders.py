@@ -12,11 +12,12 @@ from ...core.sequences import MASK, is_image_file
 from ...core.series import identify
 from ...core.series_choice import Assignments
 from ...core.study_record import EXAMINED_FILE
+from ..exam_facts import short_hash
 from ..sources import images_in, is_dicom, is_part_of_a_study, visible_entries
 from ..study import Selection, as_id, folder_key, require_within_limit
 from .bids import find_sessions
 from .file_series import series_of_files
-from .found import Found, link_subjects, listing, selection_of, short_hash
+from .found import Found, link_subjects, listing, selection_of
 
 _VISIT = re.compile(r"(?i)(ses|session|visit|tp|time ?point|week|month|follow.?up)[\W_]*\d*|baseline|\d{4}-?\d\d-?\d\d")
 _ID_STEM = 40  # letters that are kept before a hash

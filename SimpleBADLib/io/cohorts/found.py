@@ -1,6 +1,5 @@
 """A study as it was found, and its way to a `Study` once each sequence has its series."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -31,10 +30,6 @@ class Found:
     patient: str = ""  # a hash of who DICOM says it is, which is stored nowhere
 
 
-def short_hash(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:10]
-
-
 def listing(names: Iterable[str], most: int = 6) -> str:
     distinct = list(dict.fromkeys(names))
     return ", ".join(distinct[:most]) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")
@@ -63,17 +58,17 @@ def selection_of(cohort: list[Found], is_cohort: bool, source: str, assign: Assi
 
 def reassigned(studies: list[Study], assign: Assignments) -> list[Study]:
     """Where the user has named the sequences, a correction fits that name or the file's."""
-    named = [
-        {name: Series((name, without_suffix(path_of(source).name))) for name, source in study.images.items()}
-        for study in studies
-    ]
-    corrections = Corrections(assign, (series for study in named for series in study.values()))
 
-    def corrected(study: Study, series: dict[str, Series]) -> Study:
-        names = [(corrections.of(series[name]) or Identity(name)).sequence for name in study.images]
-        return with_images(study, zip(names, study.images.values(), strict=True))
+    def series_of(study: Study) -> list[Series]:
+        return [Series((name, without_suffix(path_of(source).name))) for name, source in study.images.items()]
 
-    return list(map(corrected, studies, named))
+    def corrected(study: Study) -> Study:
+        names = [(corrections.of(series) or Identity(series.names[0])).sequence for series in series_of(study)]
+        study = with_images(study, zip(names, study.images.values(), strict=True))
+        return replace(study, prior=study.prior and corrected(study.prior))
+
+    corrections = Corrections(assign, (series for study in studies for series in series_of(study)))
+    return list(map(corrected, studies))
 
 
 def with_images(study: Study, images: Iterable[tuple[str | None, Source]]) -> Study:

@@ -13,9 +13,9 @@ from .covariates import covariate_name
 from .table_files import Table, title_key
 
 ID_TITLES = ("id", "study_id", "case_id", "participant_id", "subject_id", "patient_id")  # the first that is there
-FOLDER = "folder"
+FOLDER, PRIOR = "folder", "prior"
 
-_FIXED = (MASK, "mask_on", "label", "start", "subject", FOLDER, CONTRAST_UNSTATED)
+_FIXED = (MASK, "mask_on", "label", "start", "subject", FOLDER, PRIOR, CONTRAST_UNSTATED)
 _SUBJECT_TITLES = ID_TITLES[3:]
 _SAMPLED_CELLS = 20  # of a column, that are looked up on the disk
 _ALIKE_SEQUENCE, _ALIKE_TITLE = 0.75, 0.8  # difflib's ratio from which a name is taken for a misspelling
@@ -80,7 +80,9 @@ def _misspelling_of(column: Column, present: set[str]) -> str | None:
     name = column.name.lower()
     if column.name in (*_FIXED, *SEQUENCE_KINDS) or (column.is_sequence and recognise(name)):
         return None
-    meanings = (MASK, *SEQUENCE_KINDS) if column.is_sequence else ("label", "subject", "mask_on", "age", "FLAIR", MASK)
+    meanings = (
+        (MASK, *SEQUENCE_KINDS) if column.is_sequence else ("label", "subject", "mask_on", PRIOR, "age", "FLAIR", MASK)
+    )
     for meant in meanings:
         if meant not in present or meant == MASK:
             short, alike = len(meant) < 4, difflib.SequenceMatcher(None, name, meant.lower()).ratio()

@@ -16,7 +16,7 @@ from ..study import HEALTHY, PATHOLOGICAL, Selection, Study, folder_key, is_vali
 from . import covariates
 from .folders import find_in
 from .found import Found, describe_rivals, link_subjects, reassigned, selection_of
-from .table_columns import FOLDER, ID_TITLES, columns_of
+from .table_columns import FOLDER, ID_TITLES, PRIOR, columns_of
 from .table_files import Table, as_text_cell, read_rows, table_of_frame, write_rows
 
 __all__ = ["as_text_cell", "read_table", "write_table"]
@@ -38,17 +38,33 @@ def read_table(source: Any, assign: Assignments = (), listener: Listener = ignor
             f"{table.name} lists no {f'images: it needs a column per sequence, or {FOLDER!r}' if rows else 'studies'}."
         )
 
-    studies, folders, first_line = [], [], dict[str, int]()
+    studies, folders, priors, first_line = [], [], [], dict[str, int]()
     for line, cells in rows:
         row = {column.name: cell for column, cell in zip(columns, cells, strict=False) if column.name and cell}
         folders.append(row.pop(FOLDER, ""))
+        priors.append(row.pop(PRIOR, ""))
         study = _study(row, sequences, table, line)
         if (first := first_line.setdefault(folder_key(study.id), line)) != line:
             raise InputError(f"{table.name}: lines {first} and {line} have the same id, {study.id}.")
         studies.append(study)
-    if not sequences:
-        return _from_folders(list(zip(studies, folders, strict=True)), table, assign, listener)
-    return Selection(reassigned(studies, assign), True, table.name)
+    if sequences:
+        selection = Selection(reassigned(studies, assign), True, table.name)
+    else:
+        selection = _from_folders(list(zip(studies, folders, strict=True)), table, assign, listener)
+    return replace(selection, studies=_with_priors(selection.studies, priors, table))
+
+
+def _with_priors(studies: list[Study], priors: list[str], table: Table) -> list[Study]:
+    """A study that names no subject gets that of its prior."""
+    linked = {folder_key(study.id): study for study in studies}
+    for study, name in zip(studies, priors, strict=True):
+        if covariates.is_unknown(name):
+            continue
+        if (prior := linked.get(folder_key(name))) is None or prior.id == study.id:
+            raise InputError(f"{table.name}: the prior of {study.id}, {name!r}, is not the id of another row.")
+        subject = prior.subject if study.subject == study.id else study.subject
+        linked[folder_key(study.id)] = replace(study, prior=replace(prior, prior=None), subject=subject)
+    return list(linked.values())
 
 
 def _study(row: dict[str, str], sequences: list[str], table: Table, line: int) -> Study:
@@ -142,6 +158,7 @@ def write_table(studies: list[Study], table: Path) -> None:
         | {MASK: cell(study.mask, study.rival_masks)}
         | ({"start": cell(study.start)} if study.start else {})
         | ({"subject": study.subject} if linked else {})
+        | ({PRIOR: study.prior.id} if study.prior else {})
         | study.covariates
         | ({CONTRAST_UNSTATED: cell(None, study.contrast_unstated)} if study.contrast_unstated else {})
         for study in studies

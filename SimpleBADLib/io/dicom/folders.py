@@ -1,7 +1,6 @@
 """DICOM studies, told apart by their headers wherever their files lie."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,13 +10,12 @@ from ...core.errors import InputError
 from ...core.progress import Listener, ignore, tracked
 from ...core.series import Series
 from ...core.series_choice import Corrections, choose
-from ..cohorts.found import Found, listing, short_hash
+from ..cohorts.found import Found, listing
+from ..exam_facts import patient_in, short_hash
 from ..sources import source_in, split_source
 from .description import covariates_of, describe
 from .headers import text_of
 from .series import Stack, read_stacks, sources_of, stacks_at
-
-_NOBODY = re.compile(r"(?i)[\W_0]*(anon[a-z]*|unknown|none|na|removed|patient)?[\W_]*")
 
 
 @dataclass(frozen=True)
@@ -93,10 +91,8 @@ def _entries(stacks: list[Stack], shared: Container[Path]) -> list[_Entry]:
 
 
 def _entry(stack: Stack, source: Path) -> _Entry:
-    who = [text_of(stack.header, keyword) for keyword in ("PatientID", "PatientName", "PatientBirthDate")]
-    known = [text for text in who[:2] if not _NOBODY.fullmatch(text)]
-    patient = short_hash(known[0], who[2]) if known else ""
-    study = (stack.keys["study"], short_hash(who[0]))
+    study = (stack.keys["study"], short_hash(text_of(stack.header, "PatientID")))
+    patient = patient_in(stack.exam_fields)
     return _Entry(describe(stack, source), stack.folder, stack.keys["uid"], study, patient, covariates_of(stack.header))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydicom.dataset import Dataset
 
+from ..exam_facts import KEYWORDS
 from ..sources import files_under, is_dicom, source_in, split_source, visible_entries
 from .headers import Slice, number_of, slices_in, text_of
 
@@ -28,6 +29,10 @@ class Stack:
     @property
     def header(self) -> Dataset:
         return self.slices[0].header
+
+    @property
+    def exam_fields(self) -> dict[str, str]:
+        return {keyword: text_of(self.header, keyword) for keyword in KEYWORDS}
 
     @property
     def files(self) -> list[Path]:
