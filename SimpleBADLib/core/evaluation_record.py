@@ -26,10 +26,15 @@ MEASURE_TITLES = {
     "ap_per_study": "AP per study",
     "auc_per_study": "AUC per study",
     "ap_pooled": "Pooled AP",
-    "dice": "Dice at the model's threshold",
+    "dice": "Dice of the findings",
     "dice_upper_bound": "Best Dice (upper bound)",
     "lesion_sensitivity": "Lesions found",
     "false_findings": "False findings per healthy study",
+    "false_findings_per_patient": "False findings per patient",
+    "lesion_f1": "Lesion F1",
+    "first_finding_true": "First finding true",
+    "volume_error": "Median volume error",
+    "volume_icc": "Volume ICC",
 }
 
 
@@ -83,6 +88,16 @@ class Estimate:
 
 
 @dataclass
+class OperatingPoint:
+    """Means over studies, if findings started at this threshold."""
+
+    threshold: float
+    lesion_sensitivity: float
+    false_findings_per_patient: float
+    false_findings: float | None  # per healthy study
+
+
+@dataclass
 class EvaluatedStudy:
     id: str  # its files are in STUDIES_FOLDER/id
     label: str
@@ -102,6 +117,7 @@ class EvaluationRecord:
     settings: dict[str, str]  # all that is needed to repeat it
     recipe: str  # a hash of the inputs and settings, by which a rerun knows finished work
     figures: dict[str, str] = field(default_factory=dict)  # title -> path within the folder
+    operating_points: dict[str, list[OperatingPoint]] = field(default_factory=dict)  # by row, highest threshold first
 
     def save(self, folder: Path) -> None:
         write_document(folder / EVALUATION_FILE, self, EVALUATION_FORMAT)

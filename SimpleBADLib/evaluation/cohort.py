@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 import torch
 
-from ..core.evaluation_record import INTENSITY, Estimate
+from ..core.evaluation_record import INTENSITY, Estimate, OperatingPoint
 from ..core.progress import Listener, ignore, tracked
 from ..io.study import HEALTHY, PATHOLOGICAL
+from .agreement import operating_points, volume_agreement, volumes_of
 from .bootstrap import DRAWS, SEED, bootstrap, percentile_interval, ratio_interval
 from .comparisons import Comparison, Family, compare, in_pairs
 from .lesions import SIZE_CLASSES, size_class
@@ -42,6 +43,7 @@ class CohortMeasures:
     spread: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # over pairs, studies or draws
     pooled: dict[str, Pooled] = field(default_factory=dict)
     study_curves: dict[str, Curve] = field(default_factory=dict)
+    operating_points: dict[str, list[OperatingPoint]] = field(default_factory=dict)
     comparisons: list[Comparison] = field(default_factory=list)
 
 
@@ -66,6 +68,9 @@ def measure_cohort(
         if pooled := pool(stored, row, seed, device, listener):
             result.pooled[row], summary["ap_pooled"] = pooled, pooled.ap
         study_level.summarise(row, result)
+        summary |= volume_agreement(volumes_of(studies, row), seed)
+        if points := operating_points(studies, row):
+            result.operating_points[row] = points
 
     # The pairs of one patient share a lesion, so they enter a test as one.
     paired = ("ap_voxel", "auc_voxel") if result.pairs else ("ap_per_study", "auc_per_study")
@@ -115,11 +120,18 @@ def _observations(
             continue
         add("ap_whole_image", index, measures.ap_whole_image, study.whole_image_prevalence)
         add("ap_per_study", index, measures.ap_per_study, study.lesion_voxels / study.voxels)
-        for measure in ("auc_per_study", "dice", "dice_upper_bound"):
+        for measure in (
+            "auc_per_study",
+            "dice",
+            "dice_upper_bound",
+            "lesion_sensitivity",
+            "lesion_f1",
+            "first_finding_true",
+        ):
             add(measure, index, getattr(measures, measure))
         add("false_findings", index, measures.findings if study.label == HEALTHY else np.nan)
-        for volume, hit in zip(study.lesion_volumes_ml, measures.found, strict=False):
-            add("lesion_sensitivity", index, hit)
+        add("false_findings_per_patient", index, measures.false_findings)
+        for volume, hit in zip(study.lesion_volumes_ml, measures.matches.found(measures.threshold), strict=False):
             add(sensitivity_measure(size_class(volume)), index, hit)
     return observations
 

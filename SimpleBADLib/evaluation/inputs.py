@@ -90,12 +90,13 @@ class Truth:
 
 def place_truth(mask: Mask, study: AlignedStudy, region: Region) -> Truth:
     placement = locate_lesions(mask, study)
-    lesions = Lesions.of(mask.inside, mask.grid, placement.transform, region.grid)
+    whole = uncropped(mask, placement)
+    lesions = Lesions.of(whole.inside, whole.grid, placement.transform, region.grid)
     head = template_region("head", region.spacing)
     shares = mask_in_region(mask, placement.transform, region, study.device)
     if (outside := 1 - lesions.within(head.mask.numpy()).mean()) > _MOST:
         raise InputError(f"{mask.path} misses the head: {outside:.0%} of it lies outside. Is it this study's mask?")
-    return Truth(uncropped(mask, placement), placement, lesions, *lesion_and_margin(shares, lesions, region))
+    return Truth(whole, placement, lesions, *lesion_and_margin(shares, lesions, region))
 
 
 def carried(

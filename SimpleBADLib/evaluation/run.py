@@ -107,7 +107,8 @@ def _record(plan: EvaluationPlan, measured: MeasuredCohort, cohort: CohortMeasur
     ]
     notes = list(_notes(plan, cohort.studies))
     where = plan.pipeline.region_name, plan.pipeline.spacing
-    return EvaluationRecord(*where, titles, cohort.summary, studies, measured.failures, notes, {}, recipe)
+    points = cohort.operating_points
+    return EvaluationRecord(*where, titles, cohort.summary, studies, measured.failures, notes, {}, recipe, {}, points)
 
 
 def _notes(plan: EvaluationPlan, studies: list[StudyMeasures]) -> Iterator[str]:
@@ -115,7 +116,7 @@ def _notes(plan: EvaluationPlan, studies: list[StudyMeasures]) -> Iterator[str]:
     healthy = sum(study.label == HEALTHY for study in studies)
     patients, marked = len(studies) - healthy, sum(bool(study.lesion_voxels) for study in studies)
     if not healthy:
-        yield "There is no healthy study: no pairwise or study-level AP and AUC, no false findings and no verdict."
+        yield "There is no healthy study: no pairwise or study-level AP and AUC, and no verdict."
     elif plan.unmasked_is_healthy:
         yield f"The cohort has no labels. The {healthy} studies with no mask or an empty one are taken to be healthy."
     if not patients:

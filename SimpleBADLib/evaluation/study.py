@@ -15,13 +15,13 @@ from ..core.errors import InputError
 from ..core.evaluation_record import INTENSITY, LESION_FILE
 from ..core.notices import WARNING, Notice
 from ..core.sequences import best_to_show
-from ..core.study_record import FINDINGS_FILE
-from ..findings.outlines import label_image, outlines_in
+from ..core.study_record import CANDIDATES_FILE, FINDINGS_FILE
 from ..io.grids import Grid
 from ..pipeline import Pipeline, ScoredStudy
 from ..result.assembly import MapSpace
 from ..result.result import Result
 from .inputs import StudyInputs, Truth, UserMap, carried, place_truth
+from .matching import Detections
 from .plan import EvaluationPlan
 from .ranking import lowest_if_unknown, rank
 from .report.case import case_picture
@@ -61,7 +61,7 @@ def evaluate_study(
         measures.notices.append(Notice("no_map", WARNING, "", f"{plan.maps[name]} has no map of it."))
     for row in voxels.maps:
         threshold = record.scales[row].threshold if row in record.scales else np.nan
-        listed = _findings_on(region, result, study) if row == record.finding_method else None
+        listed = _listed(result, study, threshold) if row == record.finding_method else None
         lesions = truth.lesions if truth else None
         measures.rows[row] = measure_row(row, voxels, threshold, lesions, region, plan.study_score, listed)
         measures.rows[row].score = record.scores.get(row, measures.rows[row].score)  # from beyond the region too
@@ -94,10 +94,12 @@ def _in_region(given: UserMap, placement: Placement, region: Region, examined: t
     return scores
 
 
-def _findings_on(region: Region, result: Result, study: AlignedStudy) -> np.ndarray:
-    """The findings under their numbers, on the model's grid."""
-    in_patient = Grid(region.grid.size, study.to_patient @ region.grid.to_world)
-    return label_image(outlines_in(*result.images[FINDINGS_FILE]), in_patient)
+def _listed(result: Result, study: AlignedStudy, threshold: float) -> Detections:
+    """The findings and candidates, from the images that are written of them."""
+    images = [result.images[name][0] for name in (FINDINGS_FILE, CANDIDATES_FILE) if name in result.images]
+    grid = result.images[FINDINGS_FILE][1]
+    in_template = Grid(grid.size, np.linalg.inv(study.to_patient) @ grid.to_world)
+    return Detections.listed(result.record, images, in_template, threshold)
 
 
 def _plain_intensity(values: torch.Tensor, region: Region) -> torch.Tensor:
@@ -127,7 +129,8 @@ def _whole_image_ap(truth: Truth, volume: torch.Tensor, grid: Grid, from_templat
 
 def _describe_truth(measures: StudyMeasures, truth: Truth, examined: torch.Tensor, region: Region) -> None:
     measures.lesion_voxels = int((truth.lesion & examined).sum())
-    measures.lesion_volumes_ml = truth.lesions.volumes_ml.tolist()
+    measures.lesion_volumes_ml = truth.lesions.volumes_ml[truth.lesions.counted].tolist()
+    measures.mask_ml = float(truth.lesions.volumes_ml.sum())
     measures.whole_image_prevalence, measures.mask_on = float(truth.mask.inside.mean()), truth.placement.drawn_on
     measures.notices += truth.placement.notices
     if truth.mask.absent:

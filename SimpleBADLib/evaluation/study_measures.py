@@ -11,7 +11,8 @@ from ..alignment.template import Region
 from ..core.documents import from_plain
 from ..core.notices import Notice
 from ..io.tensor_files import load_tensors, save_tensors
-from .lesions import Lesions, dilated, findings_in
+from .lesions import Lesions, dilated
+from .matching import Detections, Matches, match
 from .ranking import lowest_if_unknown, rank
 
 MARGIN_MM = 10.0
@@ -34,7 +35,12 @@ class RowMeasures:
     dice: float = np.nan
     dice_upper_bound: float = np.nan
     findings: float = np.nan
-    found: list[bool] = field(default_factory=list)  # for each lesion, where there is a threshold
+    lesion_sensitivity: float = np.nan
+    false_findings: float = np.nan
+    lesion_f1: float = np.nan
+    first_finding_true: float = np.nan
+    volume_ml: float = np.nan  # of the findings, on the mask's grid
+    matches: Matches = field(default_factory=Matches)
 
 
 @dataclass
@@ -47,6 +53,7 @@ class StudyMeasures:
     rows: dict[str, RowMeasures] = field(default_factory=dict)
     lesion_voxels: int = 0  # among those examined
     lesion_volumes_ml: list[float] = field(default_factory=list)
+    mask_ml: float = np.nan
     whole_image_prevalence: float = np.nan
     mask_on: str = ""
     notices: list[Notice] = field(default_factory=list)
@@ -111,9 +118,9 @@ def measure_row(
     lesions: Lesions | None,
     region: Region,
     study_score: StudyScore,
-    listed: np.ndarray | None = None,
+    listed: Detections | None = None,
 ) -> RowMeasures:
-    """`threshold` is NaN for a map that has none. `listed` are its findings on the model's grid, if it gives any."""
+    """`threshold` is NaN for a map that has none. `listed` are its findings, if it gives any."""
     scores = voxels.maps[row]
     measures = RowMeasures(study_score(row, scores), threshold=threshold)
     if lesions:
@@ -121,14 +128,14 @@ def measure_row(
         ranking = rank(*voxels.ranked(row))
         measures.ap_per_study, measures.auc_per_study = ranking.ap, ranking.auc
         measures.dice_upper_bound = ranking.best_dice
-    if np.isfinite(threshold):
-        above, truth = scores >= threshold, voxels.lesion & voxels.examined
-        if listed is None:
-            findings, measures.findings = findings_in(region.to_volume(above, False).cpu().numpy(), region.spacing)
-        else:
-            findings, measures.findings = listed > 0, int(listed.max())
-        if lesions:
-            measures.found = lesions.touched_by(findings).tolist()
-        if truth.any():
-            measures.dice = float(2 * (above & truth).sum() / (above.sum() + truth.sum()))
+    if not np.isfinite(threshold):
+        return measures
+    found = listed or Detections.above(region.to_volume(scores, torch.nan).cpu().numpy(), region.grid, threshold)
+    measures.matches = matches = Matches(found.strengths.tolist())
+    measures.findings = matches.findings(threshold)
+    if lesions:
+        matches, measures.dice, measures.volume_ml = match(found, threshold, lesions)
+        measures.matches, measures.first_finding_true = matches, float(matches.first_is_true(threshold))
+        measures.lesion_sensitivity, measures.lesion_f1 = matches.sensitivity(threshold), matches.f1(threshold)
+        measures.false_findings = matches.false_findings(threshold)
     return measures

@@ -4,9 +4,8 @@ import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from SimpleBADLib.evaluation.cohort import measure_cohort
-from SimpleBADLib.evaluation.lesions import Lesions, dilated, findings_in, size_class
+from SimpleBADLib.evaluation.lesions import dilated
 from SimpleBADLib.evaluation.study_measures import RowMeasures, StoredStudy, StudyMeasures, StudyVoxels
-from SimpleBADLib.io.grids import Grid, affine
 
 CPU = torch.device("cpu")
 VOXELS = 6000
@@ -73,19 +72,6 @@ def test_rows_are_compared_on_the_studies_that_both_have(tmp_path):
     cohort = measure_cohort(studies, ["good", "poor"], CPU, draws=1000)
     assert [cohort.summary[row]["auc_sample"].studies for row in ("good", "poor")] == [7, 6]
     assert [test.difference for test in cohort.comparisons if test.test == "bootstrap"] == [0, 0]
-
-
-def test_lesions_are_counted_on_the_masks_grid_and_found_on_the_models():
-    inside = np.zeros((20, 20, 20), dtype=bool)
-    inside[2:8, 2:8, 2:8] = inside[8, 8, 8] = inside[16, 4, 12] = True
-    shifted = affine(np.eye(3), (-4, 0, 0))
-    lesions = Lesions.of(inside, Grid((20, 20, 20), np.eye(4)), shifted, Grid((12, 12, 12), affine(2 * np.eye(3))))
-    assert lesions.volumes_ml == pytest.approx([0.217, 0.001])
-    assert [size_class(volume) for volume in lesions.volumes_ml] == ["small", "tiny"]
-    above = np.zeros((12, 12, 12), dtype=bool)
-    above[8, 2, 8:10] = above[2, 2, 4] = True  # the single voxel is too small to be a finding
-    findings, count = findings_in(above, spacing=2)
-    assert count == 1 and lesions.touched_by(findings).tolist() == [False, True]
 
 
 def test_dilation_is_a_ball_in_millimetres():

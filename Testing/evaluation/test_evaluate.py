@@ -97,6 +97,22 @@ def test_whole_image_ap_is_that_of_the_written_map_under_itk_and_scikit_learn(ev
     assert np.array_equal(lesion > 0.5, truth)
 
 
+def test_the_lesion_measures_are_those_of_the_written_findings_under_itk(evaluated, demo_folder):
+    rows = {row["id"]: row for row in rows_of(evaluated / "studies.csv") if row["method"] == "fused"}
+    for name in ("tumour", "metastases"):
+        mask = sitk.ReadImage(str(demo_folder / "cohort" / name / "mask.nii.gz"))
+        written = sitk.ReadImage(str(evaluated / "studies" / name / "findings.nii.gz"))
+        found = sitk.GetArrayFromImage(sitk.Resample(written, mask, interpolator=sitk.sitkNearestNeighbor)) > 0
+        truth = sitk.GetArrayFromImage(mask) > 0
+        assert float(rows[name]["dice"]) == pytest.approx(
+            2 * (found & truth).sum() / (found.sum() + truth.sum()), abs=1e-3
+        )
+        assert float(rows[name]["volume_ml"]) == pytest.approx(0.008 * found.sum(), rel=1e-3)
+        assert float(rows[name]["lesion_sensitivity"]) == float(rows[name]["first_finding_true"]) == 1
+    curve = [row for row in rows_of(evaluated / "thresholds.csv") if row["method"] == "fused"]
+    assert float(curve[0]["lesion_sensitivity"]) < float(curve[-1]["lesion_sensitivity"]) == 1
+
+
 def test_plain_intensity_is_not_smoothed_on_its_way_to_the_mask(row, tmp_path):
     values, grid = read_image(row("tumour")["T2"])
     speckled = read_image(row("tumour")["mask"])[0] * (np.indices(values.shape).sum(0) % 2).astype(np.uint8)
@@ -114,7 +130,7 @@ def test_rescoring_undoes_what_a_large_lesion_did_to_the_normalisation(evaluated
 def test_the_report_stands_alone_and_keeps_the_users_text_as_text(evaluated):
     page = (evaluated / "report.html").read_text(encoding="utf-8")
     sources = re.findall(r'src="([^"]{22})', page)
-    assert sources == ["data:image/png;base64,"] * 6 and "http" not in re.sub(r'src="[^"]*"', "", page)
+    assert sources == ["data:image/png;base64,"] * 7 and "http" not in re.sub(r'src="[^"]*"', "", page)
     assert f"{float(by_method(evaluated / 'summary.csv')['cm']['ap_voxel']):.3f}" in page
     assert "&lt;b&gt;x&lt;/b&gt;" in page and "<b>x" not in page
     assert "100000 draws" in page and "seed 2020" in page and "Best: " in page and "Worst: " in page

@@ -5,14 +5,21 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from ...core.evaluation_record import INTENSITY, MEASURE_TITLES
 from ...core.method_kinds import METHOD_KINDS
+from ..agreement import volumes_of
 from ..audit import LesionFree
 from ..cohort import SAMPLE_MEASURES, CohortMeasures
 from ..ranking import Curve
 
-FIGURE_TITLES = {"boxes": "Box plots", "curves": "PR and ROC curves", "audit": "Audit histograms"}
+FIGURE_TITLES = {
+    "boxes": "Box plots",
+    "curves": "PR and ROC curves",
+    "lesions": "Lesions and volumes",
+    "audit": "Audit histograms",
+}
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#B8AE24")
@@ -52,6 +59,12 @@ def figures(cohort: CohortMeasures, free: LesionFree) -> Iterator[tuple[str, Fig
             _curves(left, right, title, curves, colours)
         figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=8, frameon=False)
         yield "curves", figure
+
+    if cohort.operating_points:
+        figure, grid = _grid(1, 2, 4.2)
+        _sensitivity_curves(grid[0, 0], cohort, colours)
+        _volumes(grid[0, 1], cohort, colours)
+        yield "lesions", figure
 
     methods = [row for row in cohort.summary if row != INTENSITY]
     if methods:
@@ -97,6 +110,40 @@ def _curves(left: Axes, right: Axes, title: str, curves: Mapping[str, Curve], co
     for axes, kind, x, y in ((left, "PR", "Recall", "Precision"), (right, "ROC", "False positive rate", "Recall")):
         axes.set(xlabel=x, ylabel=y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         axes.set_title(f"{title}: {kind}", fontsize=11)
+
+
+def _logarithmic_from_one(axes: Axes, names: str) -> None:
+    for name in names:
+        getattr(axes, f"set_{name}scale")("symlog", linthresh=1, linscale=0.4)
+        axis = getattr(axes, f"{name}axis")
+        axis.set_major_locator(FixedLocator([0, *np.outer(10 ** np.arange(4), (1, 2, 5)).flat]))
+        axis.set_major_formatter("{x:g}")
+
+
+def _sensitivity_curves(axes: Axes, cohort: CohortMeasures, colours: Mapping[str, str]) -> None:
+    for row, points in cohort.operating_points.items():
+        false, found = np.array([(0, 0), *((p.false_findings_per_patient, p.lesion_sensitivity) for p in points)]).T
+        axes.step(false, found, where="post", color=colours[row], label=_short(row))
+        at_threshold = (
+            cohort.summary[row][name].value for name in ("false_findings_per_patient", "lesion_sensitivity")
+        )
+        axes.plot(*at_threshold, "o", color=colours[row], clip_on=False)
+    _logarithmic_from_one(axes, "x")
+    axes.set(xlabel=MEASURE_TITLES["false_findings_per_patient"], ylabel="Lesion sensitivity", ylim=(-0.02, 1.02))
+    axes.set_xlim(-0.02, max(axes.get_xlim()[1], 1))
+    axes.set_title("Sensitivity against false findings", fontsize=11)
+    axes.legend(frameon=False)
+
+
+def _volumes(axes: Axes, cohort: CohortMeasures, colours: Mapping[str, str]) -> None:
+    volumes = {row: volumes_of(cohort.studies, row) for row in cohort.operating_points}
+    limits = 0, 1.5 * max(1, *(pairs.max() for pairs in volumes.values()))
+    axes.plot(limits, limits, ":", color="#999999", linewidth=0.8)
+    for row, pairs in volumes.items():
+        axes.plot(*pairs.T, "o", color=colours[row], markersize=4, alpha=0.75, clip_on=False)
+    _logarithmic_from_one(axes, "xy")
+    axes.set(xlabel="Mask, ml", ylabel="Findings, ml", xlim=limits, ylim=limits)
+    axes.set_title("Volume of each study", fontsize=11)
 
 
 def _audit_row(panels: np.ndarray, row: str, cohort: CohortMeasures, free: LesionFree) -> None:

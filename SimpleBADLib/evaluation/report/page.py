@@ -11,7 +11,7 @@ from ...io.study import HEALTHY
 from ...reports.pages import render
 from ..audit import LesionFree
 from ..cohort import SENSITIVITY_MEASURES, CohortMeasures
-from ..lesions import SIZE_CLASSES, SMALLEST_FINDING_MM3, size_class
+from ..lesions import SIZE_CLASSES, SMALLEST_MM3, size_class
 from .case import CASE_PICTURE
 from .figures import FIGURE_TITLES, figures
 from .tables import TABLES, write_tables
@@ -57,7 +57,7 @@ def write_evaluation(
             measure: (f"{low:g} to {high:g}" if high < math.inf else f"Over {low:g}") + f" ml ({sizes.count(size)})"
             for measure, (size, (low, high)) in zip(SENSITIVITY_MEASURES, SIZE_CLASSES.items(), strict=True)
         },
-        smallest_finding=SMALLEST_FINDING_MM3,
+        smallest_finding=SMALLEST_MM3,
     )
     (folder / REPORT_FILE).write_text(page, encoding="utf-8")
     audit.save(folder)

@@ -6,15 +6,32 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 
-from ...core.evaluation_record import MEASURE_TITLES, SUMMARY_FILE, Audit, Estimate, EvaluationRecord, Separation
+from ...core.evaluation_record import (
+    MEASURE_TITLES,
+    SUMMARY_FILE,
+    Audit,
+    Estimate,
+    EvaluationRecord,
+    OperatingPoint,
+    Separation,
+)
 from ...io.cohorts.tables import as_text_cell
 from ..cohort import SENSITIVITY_MEASURES, CohortMeasures, Pair
 from ..comparisons import Comparison
 from ..study_measures import RowMeasures
 
-TABLES = (SUMMARY_FILE, "studies.csv", "pairs.csv", "lesions.csv", "comparisons.csv", "covariates.csv", "failures.csv")
+TABLES = (
+    SUMMARY_FILE,
+    "studies.csv",
+    "pairs.csv",
+    "lesions.csv",
+    "comparisons.csv",
+    "covariates.csv",
+    "failures.csv",
+    "thresholds.csv",
+)
 
-_OF_STUDY = ("id", "label", "voxels", "lesion_voxels", "whole_image_prevalence", "mask_on", "intensity_of")
+_OF_STUDY = ("id", "label", "voxels", "lesion_voxels", "mask_ml", "whole_image_prevalence", "mask_on", "intensity_of")
 
 
 def _cell(value: object) -> str:
@@ -41,7 +58,7 @@ def _summary_row(estimates: Mapping[str, Estimate]) -> dict[str, object]:
 
 
 def write_tables(folder: Path, record: EvaluationRecord, cohort: CohortMeasures, audit: Audit) -> None:
-    summary, studies, pairs, lesions, comparisons, covariates, failures = (folder / name for name in TABLES)
+    summary, studies, pairs, lesions, comparisons, covariates, failures, thresholds = (folder / name for name in TABLES)
     measures, where = [*MEASURE_TITLES, *SENSITIVITY_MEASURES], {"region": record.region, "spacing_mm": record.spacing}
     details = [
         f"{measure}_{part}"
@@ -61,7 +78,7 @@ def write_tables(folder: Path, record: EvaluationRecord, cohort: CohortMeasures,
         [
             *_OF_STUDY[:2],
             "method",
-            *(name for name in _columns(RowMeasures) if name != "found"),
+            *(name for name in _columns(RowMeasures) if name != "matches"),
             *_OF_STUDY[2:],
             *where,
         ],
@@ -79,9 +96,13 @@ def write_tables(folder: Path, record: EvaluationRecord, cohort: CohortMeasures,
             {"id": study.id, "lesion": number, "volume_ml": volume, "method": row, "found": int(found)}
             for study in cohort.studies
             for row, own in study.rows.items()
-            for number, (volume, found) in enumerate(zip(study.lesion_volumes_ml, own.found, strict=False), 1)
+            for number, (volume, found) in enumerate(
+                zip(study.lesion_volumes_ml, own.matches.found(own.threshold), strict=False), 1
+            )
         ),
     )
     _write(comparisons, [*_columns(Comparison), "mark"], (vars(c) | {"mark": c.mark} for c in cohort.comparisons))
+    points = (vars(point) | {"method": row} for row, curve in record.operating_points.items() for point in curve)
+    _write(thresholds, ["method", *_columns(OperatingPoint)], points)
     _write(covariates, _columns(Separation), map(vars, audit.covariates))
     _write(failures, ["id", "reason"], ({"id": name, "reason": reason} for name, reason in record.failures.items()))
