@@ -23,6 +23,7 @@ from .model.likeness import acquisition_shifts, appearance_shifts
 from .model.model import Model
 from .result.assembly import assemble
 from .result.result import Result
+from .result.spaces import space_named
 
 _NOTABLY_UNEXAMINED = 0.1
 
@@ -122,7 +123,7 @@ class Pipeline:
 
     def _record(self, scored: ScoredStudy) -> StudyRecord:
         aligned = scored.study.aligned
-        record = aligned.record(self.spacing, self.options.space)
+        record = aligned.record(self.spacing, space_named(self.options.space, aligned))
         record.skipped, record.scores = scored.skipped, {name: scored.study_score(name) for name in scored.maps}
         record.scales = {name: method_class(name).scale(self.card, aligned.sequences) for name in scored.maps}
         if self.card:

@@ -1,5 +1,16 @@
 import pytest
 
+from Testing import open_files
+
+open_files.watch()
+
+
+@pytest.fixture(autouse=True)
+def no_file_is_in_use_when_it_is_renamed_or_removed():
+    yield
+    in_use, open_files.refused[:] = list(open_files.refused), []
+    assert not in_use
+
 
 @pytest.fixture(scope="session", autouse=True)
 def a_private_cache(tmp_path_factory):

@@ -65,7 +65,7 @@ class AlignedStudy:
     engine: str
     device: torch.device
     left_out: torch.Tensor | None = None  # bool (z, y, x) on a model's grid: what counts as not covered
-    _resampled: dict[Region, torch.Tensor] = field(default_factory=dict)
+    _resampled: dict[tuple[str, int], torch.Tensor] = field(default_factory=dict)  # by a region's key
 
     @property
     def scans(self) -> dict[str, Scan]:
@@ -86,7 +86,7 @@ class AlignedStudy:
 
     def resample(self, *regions: Region) -> None:
         """Prepares `values_in`, in one pass for regions that share voxels."""
-        missing = [region for region in dict.fromkeys(regions) if region not in self._resampled]
+        missing = {region.key: region for region in regions if region.key not in self._resampled}.values()
         for spacing in {region.spacing for region in missing}:
             together = [region for region in missing if region.spacing == spacing]
             whole, parts = united(*together)
@@ -94,15 +94,15 @@ class AlignedStudy:
             for row, (name, scan) in zip(values, self.scans.items(), strict=True):
                 row.copy_(scan_in_region(scan, self.alignment.transforms[name], whole, self.device))
             for region, part in zip(together, parts, strict=True):
-                self._resampled[region] = values if part is None else values.index_select(1, part.to(self.device))
+                self._resampled[region.key] = values if part is None else values.index_select(1, part.to(self.device))
 
     def values_in(self, region: Region) -> torch.Tensor:
         """The intensities (sequences, voxels) in the scans' own units, NaN where not covered. Do not change them."""
         self.resample(region)
         if self.left_out is None:
-            return self._resampled[region]
+            return self._resampled[region.key]
         left_out = interpolate(self.left_out.float()[None, None], region.mask.shape) > 0
-        return self._resampled[region].masked_fill(left_out.flatten()[region.indices.to(self.device)], torch.nan)
+        return self._resampled[region.key].masked_fill(left_out.flatten()[region.indices.to(self.device)], torch.nan)
 
     @property
     def notices(self) -> list[Notice]:

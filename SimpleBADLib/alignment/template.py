@@ -48,6 +48,11 @@ class Region:
         return cls(name, spacing, mask, mask.flatten().nonzero()[:, 0])
 
     @property
+    def key(self) -> tuple[str, int]:
+        """Two threads may each build the same region."""
+        return self.name, self.spacing
+
+    @property
     def grid(self) -> Grid:
         return model_grid(self.spacing)
 

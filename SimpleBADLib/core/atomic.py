@@ -6,6 +6,7 @@ Work goes into a hidden partial folder, whose name begins with a prefix that tel
 import errno
 import os
 import shutil
+import time
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ LOCK_SUFFIX = "lock"
 _READY_SUFFIX = "ready"  # a whole result, whose files are moving into place
 _LAST = ".last"  # within it, the folder of the file that moves last
 _NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_NO_RIGHT = (errno.EACCES, errno.EPERM, errno.EROFS)
+_RETRY_SECONDS = (0.02, 0.1, 0.4, 1, 2, 4)
 
 
 def partial_prefix(target: Path) -> str:
@@ -58,15 +61,36 @@ def inner_folder(parent: Path, name: str) -> Path:
 
 
 @contextmanager
+def writing_to(target: Path, hidden: Path) -> Iterator[None]:
+    """Makes an error name the user's `target`, not the `hidden` file or folder that is written for its sake."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            advice = "the disk is full. Make room and run again"
+        elif error.errno in _NO_RIGHT and str(error.filename).startswith(str(hidden)):
+            advice = "its folder is read-only, or in use. Choose another"
+        else:
+            raise
+        raise OSError(error.errno, f"{target} cannot be written: {advice}.") from error
+
+
+def move(source: Path, target: Path) -> Path:
+    """On Windows a virus scanner holds a new file for a moment, and its folder cannot be renamed meanwhile."""
+    for pause in _RETRY_SECONDS:
+        with suppress(PermissionError):
+            return source.replace(target)
+        time.sleep(pause)
+    return source.replace(target)
+
+
+@contextmanager
 def partial_folder(folder: Path, target: Path, mode: int = 0o777) -> Iterator[Path]:
     partial = folder / f"{partial_prefix(target)}{uuid.uuid4().hex[:8]}"
     try:
-        partial.mkdir(mode, parents=True)
-        yield partial
-    except OSError as error:
-        if error.errno not in _NO_ROOM:
-            raise
-        raise OSError(error.errno, f"{target} cannot be written: the disk is full. Make room and run again.") from error
+        with writing_to(target, partial):
+            partial.mkdir(mode, parents=True)
+            yield partial
     finally:
         remove_partial(partial)
 
@@ -77,7 +101,7 @@ def replacing_file(path: Path) -> Iterator[Path]:
     with partial_folder(path.parent, path) as partial:  # a folder, as some writers make temporary files of their own
         yield partial / path.name
         require_whole_files(partial)
-        (partial / path.name).replace(path)
+        move(partial / path.name, path)
 
 
 @contextmanager
@@ -93,18 +117,18 @@ def new_folder(path: Path, last: str = "", private: bool = False) -> Iterator[Pa
         yield partial
         require_whole_files(partial)
         if not path.exists():
-            partial.rename(path)
+            move(partial, path)
             return
         for entry in partial.iterdir():
             refuse_existing(path / entry.name)
         (partial / _LAST).mkdir()
         if last:
-            (partial / last).rename(partial / _LAST / last)
-        _move_into_place(partial.rename(path / (partial_prefix(path) + _READY_SUFFIX)))
+            move(partial / last, partial / _LAST / last)
+        _move_into_place(move(partial, path / (partial_prefix(path) + _READY_SUFFIX)))
 
 
 def _move_into_place(ready: Path) -> None:
     for entry in [*(entry for entry in ready.iterdir() if entry.name != _LAST), *(ready / _LAST).glob("*")]:
         refuse_existing(ready.parent / entry.name)
-        entry.replace(ready.parent / entry.name)
+        move(entry, ready.parent / entry.name)
     remove_partial(ready)

@@ -55,7 +55,7 @@ class CohortSummary:
     masked_studies: int  # patients, of whom only the lesion-free tissue was learned
     stripped: bool
     studies_per_sequence: dict[str, int]
-    fingerprints: list[str]  # sorted hashes of the images' voxels, which reveal a training image given as a test
+    fingerprints: list[str] = field(default_factory=list)  # only in models of 0.1; now in the private folder
     b_values: list[float] = field(default_factory=list)
     age_range: list[float] | None = None
     traits: dict[str, dict[str, Trait]] = field(default_factory=dict)  # by sequence
@@ -104,6 +104,17 @@ class ModelCard:
 
 
 @dataclass
+class Identity:
+    """What may tell that a test study is of someone who was trained on."""
+
+    fingerprints: list[str]  # hashes of its images' voxels
+    patients: list[str]  # hashes of who its headers say it is
+    subject: str
+    is_stated: bool  # the subject was given, and does not just follow from the id
+    places: list[str]  # the folders that hold something named after the subject, on the way to its scans
+
+
+@dataclass
 class TrainingLog:
     """Which studies a model learned from. It names them, so it lives in the private folder."""
 
@@ -113,6 +124,7 @@ class TrainingLog:
     warnings: list[str]
     to_review: dict[str, float] = field(default_factory=dict)  # study id -> fused score, of those that look abnormal
     methods: list[str] = field(default_factory=list)  # whose private files lie beside it
+    identities: list[Identity] = field(default_factory=list)
 
     def save(self, private: Path) -> None:
         write_document(private / TRAINING_LOG_FILE, self, MODEL_FORMAT)

@@ -127,7 +127,9 @@ class TrainOptions(ClusterOptions):
     epochs: int = option(DEFAULT_EPOCHS, "the most that the autoencoder trains", type=int, metavar="N")
     projection: str = option("published", "the form of PM (default: published)", choices=PROJECTIONS)
     cache: PathLike | None = option(
-        None, "for aligned studies (default: $SIMPLEBAD_CACHE, or the user's cache folder)", metavar="DIR"
+        None,
+        "keeps the aligned studies for later trainings (default: $SIMPLEBAD_CACHE, or none are kept)",
+        metavar="DIR",
     )
 
 
@@ -139,7 +141,11 @@ class ScoreOptions(AlignOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class ExamineOptions(ScoreOptions):
-    space: str = option("patient", "the grid of the maps (default: patient)", in_recipe=True, choices=SPACES)
+    space: str = option(
+        "patient",
+        "the grid of the maps: patient (default), reference, template, or a sequence such as FLAIR",
+        in_recipe=True,
+    )
     z_maps: bool = _switch("also give each sequence's signed z-map")
     normal_ranges: bool = _switch("also give each sequence's normal range, for the panel")
     identify: bool = _switch("name the study and its files in the report")

@@ -121,6 +121,11 @@ class StudyRecord:
     def finding_method(self) -> str | None:
         return finding_method(self.scales)
 
+    @property
+    def map_sequence(self) -> str | None:
+        """The sequence in whose physical space the maps lie, or None for the template's."""
+        return None if self.space == "template" else self.space if self.space in self.sequences else self.reference
+
     def add_notices(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
             self.notices.append(notice)
@@ -136,6 +141,11 @@ class StudyRecord:
 
 def map_file(name: str) -> str:
     return f"{name}.nii.gz"
+
+
+def aligned_file(sequence: str) -> str:
+    """A sequence on the grid of the maps. It is there only if the head had moved."""
+    return map_file(f"aligned_{sequence}")
 
 
 def examined_file(method: str) -> str:

@@ -16,8 +16,9 @@ from ..alignment.resampling import resample_volumes
 from ..alignment.template import Region, template_region
 from ..core.documents import digest
 from ..core.errors import InputError
+from ..core.notices import Notice
 from ..io.grids import Grid
-from ..io.images import read_image
+from ..io.images import read_exact_values
 from ..io.masks import Mask, read_study_mask
 from ..io.study import HEALTHY, PATHOLOGICAL, Study
 from .lesions import Lesions
@@ -29,14 +30,19 @@ _MOST = 0.5
 
 @dataclass(frozen=True, eq=False)
 class UserMap:
-    values: torch.Tensor  # float32 (z, y, x), NaN where not examined
+    values: torch.Tensor  # (z, y, x), NaN where not examined
     grid: Grid
     path: Path
 
     @classmethod
     def read(cls, path: Path) -> "UserMap":
-        values, grid = read_image(path)
-        return cls(torch.from_numpy(values.astype(np.float32)).nan_to_num_(torch.nan), grid, path)
+        """Keeps the order of the scores: float32 would make one value of every 1 − p that is near 1."""
+        stored, grid = read_exact_values(path)
+        values = torch.from_numpy(stored.astype(np.promote_types(stored.dtype, np.float32)))
+        finite = values[values.isfinite()]
+        low, high = map(float, finite.aminmax()) if len(finite) else (0.0, 0.0)
+        beyond = high - low or abs(high) or 1  # an infinity ranks beyond the rest, but cannot be interpolated
+        return cls(values.nan_to_num_(torch.nan, high + beyond, low - beyond), grid, path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +51,7 @@ class StudyInputs:
     label: str
     mask: Mask | None  # never empty
     maps: dict[str, UserMap]
+    notices: list[Notice]
 
     @property
     def study(self) -> Study:
@@ -62,9 +69,7 @@ class StudyInputs:
 
 def read_inputs(loaded: LoadedStudy, plan: EvaluationPlan) -> StudyInputs:
     study = loaded.study
-    for scan in loaded.scans.values():
-        if plan.pipeline.card and scan.fingerprint in plan.pipeline.card.cohort.fingerprints:
-            raise InputError(f"{scan.path} was in the model's training cohort, so it is refused as a test.")
+    notices = plan.trained_on.check(loaded) if plan.trained_on else []
     mask = read_study_mask(study, plan.labels, plan.label_file)
     marked = mask if mask and mask.inside.any() else None
     if marked and study.label == HEALTHY:
@@ -76,7 +81,7 @@ def read_inputs(loaded: LoadedStudy, plan: EvaluationPlan) -> StudyInputs:
         raise InputError(f"{study.id} has neither a label nor a mask, so it belongs to neither group.")
     files = {name: find_map(folder, name, study.id) for name, folder in plan.maps.items()}
     maps = {name: UserMap.read(file) for name, file in files.items() if file}
-    return StudyInputs(loaded, study.label or (PATHOLOGICAL if marked else HEALTHY), marked, maps)
+    return StudyInputs(loaded, study.label or (PATHOLOGICAL if marked else HEALTHY), marked, maps, notices)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from ..core.sequences import is_image_file, is_valid_name, without_suffix
 from ..io.study import Selection
 from ..methods.protocol import Method
 from ..model.appearance import Appearance
+from ..model.overlap import TrainedOn
 from ..pipeline import Pipeline
 
 MapFolders = Mapping[str, PathLike] | Iterable[str] | str
@@ -39,6 +40,10 @@ class EvaluationPlan:
     @cached_property
     def appearance(self) -> Appearance:
         return Appearance(self.pipeline.region)
+
+    @cached_property
+    def trained_on(self) -> TrainedOn | None:
+        return TrainedOn(self.pipeline.model) if self.pipeline.model else None
 
     def study_score(self, row: str, scores: torch.Tensor) -> float:
         return (method_class(row) if row in self.pipeline.methods else Method).study_score(scores)

@@ -134,6 +134,8 @@ def _notes(plan: EvaluationPlan, studies: list[StudyMeasures]) -> Iterator[str]:
     for study in studies:
         for twin in {first_with.setdefault(image, study.id) for image in study.fingerprints} - {study.id}:
             yield f"{study.id} and {twin} share an image, so the intervals and tests overstate the evidence."
+    if plan.trained_on and not plan.trained_on.is_known:
+        yield "Overlap with the training cohort was not checked, since the model's private folder is absent."
     if plan.pipeline.card and (masked := plan.pipeline.card.cohort.masked_studies):
         yield f"The model was trained on the lesion-free tissue of {masked} patients."
 

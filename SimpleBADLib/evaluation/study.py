@@ -13,13 +13,13 @@ from ..alignment.placing import locate
 from ..alignment.template import Region, template_region
 from ..core.errors import InputError
 from ..core.evaluation_record import INTENSITY, LESION_FILE
-from ..core.notices import WARNING, Notice
+from ..core.notices import NOTE, WARNING, Notice
 from ..core.sequences import best_to_show
 from ..core.study_record import CANDIDATES_FILE, FINDINGS_FILE
 from ..io.grids import Grid
 from ..pipeline import Pipeline, ScoredStudy
-from ..result.assembly import MapSpace
 from ..result.result import Result
+from ..result.spaces import MapSpace
 from .inputs import StudyInputs, Truth, UserMap, carried, place_truth
 from .matching import Detections
 from .plan import EvaluationPlan
@@ -45,8 +45,8 @@ def evaluate_study(
 
     placed = {name: locate(given.path, given.grid, None, study) for name, given in inputs.maps.items()}
     users = {name: _in_region(given, placed[name], region, examined) for name, given in inputs.maps.items()}
-    space = MapSpace.of(study, region.spacing, record.space)
-    layers = {name: scores.nan_to_num().where(examined, torch.nan) for name, scores in users.items()}
+    space = MapSpace.of(record, study.scans)
+    layers = {name: scores.float().nan_to_num().where(examined, torch.nan) for name, scores in users.items()}
     result.images |= space.images(space.carried_layers(layers, region))
     maps = {name: found.scores for name, found in scored.maps.items()} | users
     intensity = _plain_intensity(values[shown], region).where(examined, torch.nan)
@@ -56,7 +56,8 @@ def evaluate_study(
     voxels = StudyVoxels(maps | {INTENSITY: intensity}, examined, lesion, margin, looks)
     fingerprints = [scan.fingerprint for scan in inputs.loaded.scans.values()]
     measures = StudyMeasures(inputs.study.id, inputs.label, int(examined.sum()), shown, fingerprints)
-    measures.notices = [*record.notices, *(notice for placement in placed.values() for notice in placement.notices)]
+    measures.notices = [*inputs.notices, *(notice for notice in record.notices if notice.severity != NOTE)]
+    measures.notices += [notice for placement in placed.values() for notice in placement.notices]
     for name in plan.maps.keys() - users.keys():
         measures.notices.append(Notice("no_map", WARNING, "", f"{plan.maps[name]} has no map of it."))
     for row in voxels.maps:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from ..core.errors import InputError
+from ..core.errors import InputError, is_out_of_memory
 from ..core.nifti_header import NiftiHeader, read_nifti_header
 from ..core.sequences import IMAGE_SUFFIXES, is_image_file
 from . import nifti
@@ -102,6 +102,8 @@ def _opened(
     try:
         yield _open_file(source, segmentation, series)
     except (RuntimeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        if is_out_of_memory(error):
+            raise
         cause = re.sub(r"^.*ERROR: (\w+\(\w+\): )?", "", str(error).strip(), flags=re.DOTALL).splitlines()[0]
         raise InputError(f"{source} is damaged, cut short or not a NIfTI, NRRD or MetaImage file ({cause})") from error
 

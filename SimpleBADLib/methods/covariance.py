@@ -17,6 +17,8 @@ from .files import ModelFiles
 from .statistical import StatisticalMethod
 
 RIDGE = 0.01
+_FEWEST_PAIRS = 4
+_CORRECTION_SHARES = (1.0, 0.9, 0.7, 0.4)
 
 
 def _columns(packed: torch.Tensor, size: int) -> tuple[torch.Tensor, ...]:
@@ -49,6 +51,45 @@ def _sub_factors(columns: Sequence[torch.Tensor], channels: Sequence[int]) -> li
     return result
 
 
+def _pairwise_correlations(centred: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
+    """(sequences, sequences, voxels), each from the studies that have both. NaN where those are too few."""
+
+    def summed(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+        return torch.stack([(first[:, row, None] * second).sum(0) for row in range(first.shape[1])])
+
+    count, total = summed(present, present), summed(centred, present)
+    scatter = summed(centred.square(), present) - total.square() / count
+    products = summed(centred, centred) - total * total.transpose(0, 1) / count
+    return (products / (scatter * scatter.transpose(0, 1)).sqrt()).where(count >= _FEWEST_PAIRS, torch.nan)
+
+
+def _correct_for_gaps(packed: torch.Tensor, block: Deviations, ridge: torch.Tensor) -> None:
+    """A study that has one sequence of a pair counts as uncorrelated in `packed`. This takes it out of that pair.
+
+    Correlations from different studies may contradict each other. A voxel then gets the largest share of the
+    correction that leaves at least half of the ridge, so its matrix stays positive definite.
+    """
+    size = len(block.count)
+    partial = (block.count.amin(0) < len(block.centred)).nonzero()[:, 0]
+    present = block.centred[:, :, partial] != 0
+    uneven = (present.any(1) & ~present.all(1)).any(0)
+    if not len(voxels := partial[uneven]):
+        return
+    deviation, understated = block.variance[:, voxels].sqrt(), packed[:, voxels]
+    correlations = _pairwise_correlations(block.centred[:, :, voxels], present[:, :, uneven].to(packed.dtype))
+    rows, columns = torch.triu_indices(size, size, device=packed.device)
+    on_diagonal = (rows == columns)[:, None]
+    covariances = correlations[rows, columns] * deviation[rows] * deviation[columns]
+    correction = (covariances - understated).nan_to_num(0, 0, 0).masked_fill(on_diagonal, 0)
+    for share in _CORRECTION_SHARES:
+        corrected = understated + share * correction
+        trial = _columns(corrected - on_diagonal * ridge[voxels] / 2, size)
+        _factorise(trial)
+        definite = torch.stack([column[0] for column in trial]).amin(0) > 0
+        packed[:, voxels[definite]] = corrected[:, definite]
+        voxels, understated, correction = voxels[~definite], understated[:, ~definite], correction[:, ~definite]
+
+
 @dataclass(frozen=True, eq=False)
 class Covariance(StatisticalMethod):
     name = "cm"
@@ -61,7 +102,6 @@ class Covariance(StatisticalMethod):
         return cls(atlas, atlas.mean.new_empty(sequences * (sequences + 1) // 2, voxels))
 
     def learn(self, block: Deviations) -> None:
-        # Where the sequences' counts differ, the geometric mean of the divisors keeps the matrix positive definite.
         weight = (block.count - 1).clamp_(min=1).rsqrt_()
         ridge = RIDGE * block.variance.mean(0)
         columns = _columns(self.factors[:, block.voxels], len(weight))
@@ -70,6 +110,7 @@ class Covariance(StatisticalMethod):
             later = block.centred[:, index + 1 :]
             products = torch.mul(later, block.centred[:, index, None], out=block.scratch[:, index + 1 :]).sum(0)
             torch.mul(products.mul_(weight[index]), weight[index + 1 :], out=column[1:])
+        _correct_for_gaps(self.factors[:, block.voxels], block, ridge)
         _factorise(columns)
 
     def save(self, files: ModelFiles) -> None:

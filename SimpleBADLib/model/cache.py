@@ -2,8 +2,9 @@
 
 import os
 import re
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +12,13 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-from ..core.atomic import PARTIAL_PREFIX, partial_prefix, remove_partial
+from ..core.atomic import PARTIAL_PREFIX, partial_prefix, remove_partial, writing_to
 from ..core.errors import InputError
 from ..core.estimates import describe_bytes
 from ..runtime.locks import holding
 
 _DEFAULT_GIGABYTES = 20
+_CLOCK_STEP_SECONDS = 2  # of a file's time, on the coarsest disks
 # The folder may be one that the user also keeps files in, so nothing is removed but what has these names.
 _OWN_NAMES = re.compile(rf"[0-9a-f]{{24}}\.safetensors|registration-failed-.*\.png|{re.escape(PARTIAL_PREFIX)}.*")
 
@@ -34,7 +36,8 @@ class CacheState:
 
 class Cache:
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
-        chosen = folder or os.environ.get("SIMPLEBAD_CACHE") or platformdirs.user_cache_dir("SimpleBAD", False)
+        named = folder or os.environ.get("SIMPLEBAD_CACHE")
+        chosen, self._keeps = named or platformdirs.user_cache_dir("SimpleBAD", False), bool(named)
         self.folder, self.limit = Path(chosen).expanduser(), _limit()
         self.aligned, self.checkpoints, self.pictures, self._runs = (
             self.folder / name for name in ("aligned", "checkpoints", "pictures", "runs")
@@ -46,22 +49,46 @@ class Cache:
 
     @contextmanager
     def lease(self) -> Iterator["Lease"]:
-        """For the length of one training."""
+        """For the length of one training. An interrupted one keeps its files, since the rerun needs them."""
+        start = time.time() - _CLOCK_STEP_SECONDS
+        try:
+            with self._pins() as pins:
+                yield Lease(self, pins)
+        except InputError:
+            self._tidy(start)
+            raise
+        self._tidy(start)
+
+    def _tidy(self, start: float) -> None:
+        """A cache that the user did not name keeps no images, but for the pictures that this run's messages name."""
+        if self._keeps:
+            self.trim(self.limit)
+            return
+        self.trim(
+            0,
+            lambda file: (
+                file.parent == self.checkpoints or (file.parent == self.pictures and file.stat().st_mtime >= start)
+            ),
+        )
+
+    @contextmanager
+    def _pins(self) -> Iterator[Path]:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for part in (self.aligned, self.checkpoints, self.pictures, self._runs):
             part.mkdir(mode=0o700, exist_ok=True)
             with suppress(PermissionError):  # a disk without modes
                 part.chmod(0o700)
-        self.trim(None)
+        with writing_to(self.folder, self._runs):
+            self.trim(None)
         pins = self._runs / uuid.uuid4().hex
         with holding(pins.with_suffix(".lock"), -1):
             try:
                 pins.mkdir()
-                yield Lease(self, pins)
+                yield pins
             finally:
                 remove_partial(pins)
 
-    def trim(self, limit: int | None) -> None:
+    def trim(self, limit: int | None, spared: Callable[[Path], bool] = lambda file: False) -> None:
         """Removes what dead runs left and, down to `limit` bytes, the files that have gone unused for longest."""
         with self.lock():
             pinned = self._pinned()
@@ -74,7 +101,7 @@ class Cache:
             files = sorted(self._files(), key=lambda file: (file[0].parent == self.checkpoints, file[1].st_mtime_ns))
             size = sum(status.st_size for _, status in files)
             for file, status in files:
-                if limit is not None and size > limit and not partial_prefix(file).startswith(pinned):
+                if limit is not None and size > limit and not (partial_prefix(file).startswith(pinned) or spared(file)):
                     discard(file)
                     size -= status.st_size
 

@@ -16,6 +16,7 @@ from ..alignment.template import Region, template_region
 from ..core.documents import digest, from_plain
 from ..core.errors import InputError
 from ..core.method_kinds import METHOD_KINDS, method_class
+from ..core.model_card import Identity
 from ..core.notices import WARNING, Notice
 from ..core.progress import Stage
 from ..core.version import VERSION
@@ -27,6 +28,7 @@ from ..methods.protocol import NotApplicableError
 from ..runtime.runner import Outcomes, Runner
 from .appearance import Traits, measure_traits
 from .cache import Lease
+from .overlap import identity_of
 
 _LAYOUT = 6  # of the cached files; raise it whenever they would come out differently
 
@@ -50,6 +52,7 @@ class TrainingStudy:
     facts: CachedFacts
     fingerprints: dict[str, Path]  # of each image, with its file
     b_value: float | None
+    identity: Identity
 
     @property
     def notices(self) -> list[Notice]:
@@ -127,7 +130,7 @@ def _usable(inputs: _Inputs, file: Path, facts: CachedFacts) -> TrainingStudy:
     if mask and not facts.masked and (mask.inside.any() or loaded.study.label == PATHOLOGICAL):
         raise InputError(f"{mask.path} marks nothing inside the {facts.region}, so the lesion cannot be left out.")
     fingerprints = {scan.fingerprint: scan.path for scan in loaded.scans.values()}
-    return TrainingStudy(loaded.study, inputs.content, file, facts, fingerprints, loaded.b_value)
+    return TrainingStudy(loaded.study, inputs.content, file, facts, fingerprints, loaded.b_value, identity_of(loaded))
 
 
 def align_cohort(studies: list[Study], job: Caching, runner: Runner) -> Outcomes:

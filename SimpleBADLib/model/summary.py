@@ -34,7 +34,6 @@ def summarise(plan: TrainingPlan, studies: list[TrainingStudy]) -> CohortSummary
         masked_studies=sum(entry.facts.masked for entry in studies),
         stripped=studies[0].facts.stripped,
         studies_per_sequence={name: counts[name] for name in plan.sequences},
-        fingerprints=sorted(fingerprint for entry in studies for fingerprint in entry.fingerprints),
         b_values=sorted({entry.b_value for entry in studies if entry.b_value is not None}),
         # In steps of five years, since the extremes are single patients' ages.
         age_range=[min(ages) // 5 * 5, math.ceil((max(ages) + 1) / 5) * 5] if ages_are_known else None,

@@ -58,12 +58,14 @@ def train_model(plan: TrainingPlan, lease: Lease, runner: Runner) -> TrainingRes
     card = plan.existing or ModelCard(model_id, plan.sequences, [], _grid_card(region), settings, summary, {})
     card = replace(card, methods=list(card.methods), settings=settings)
     warnings = [replace(notice, study=entry.study.id).message for entry in studies for notice in entry.notices]
+    identities = [entry.identity for entry in studies]
+    log = TrainingLog(model_id, list(aligned.done), aligned.failures, warnings, {}, plan.methods, identities)
     training = Training(
         CachedCohort([entry.cached for entry in studies], plan.sequences, len(region.indices), runner.device),
         region,
         ModelFiles(plan.out, private, card, runner.device),
         plan.methods,
-        TrainingLog(model_id, list(aligned.done), aligned.failures, warnings, methods=plan.methods),
+        log,
         checkpoints,
         runner.listener,
     )

@@ -1,20 +1,15 @@
 """Puts a study's maps and findings into the space that was asked for, as a `Result`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 import torch
 
-from ..alignment.aligned_study import AlignedStudy
-from ..alignment.resampling import resample_volumes
-from ..alignment.template import Region, model_grid
-from ..core.errors import InputError
 from ..core.model_card import ModelCard
 from ..core.options import ExamineOptions
 from ..core.review import ReportNotes
-from ..core.study_record import EXAMINED_FILE, FINDINGS_FILE, NORMAL_RANGES_FILE, StudyRecord, examined_file, map_file
+from ..core.study_record import EXAMINED_FILE, FINDINGS_FILE, NORMAL_RANGES_FILE, StudyRecord, examined_file
 from ..findings.detection import Findings
 from ..findings.outlines import label_image, resampled
 from ..io.grids import Grid
@@ -23,45 +18,7 @@ from ..reports.key_images import Layer
 from ..reports.study_report import FindingsMap, describe_model, study_report
 from .folders import Images
 from .result import Result
-
-
-@dataclass(frozen=True)
-class MapSpace:
-    grid: Grid
-    from_template: np.ndarray | None  # None in the template's own space
-    to_reference: np.ndarray
-
-    @classmethod
-    def of(cls, study: AlignedStudy, spacing: int, space: str) -> "MapSpace":
-        if space == "template":
-            return cls(model_grid(spacing), None, study.to_patient)
-        reference = study.scans[study.alignment.reference]
-        grid = reference.stored_grid if space == "reference" else reference.grid.isotropic(spacing)
-        if grid.is_sheared:
-            raise InputError(f"{reference.path} has sheared axes, which a NIfTI map cannot share. Use --space patient.")
-        return cls(grid, study.to_patient, np.eye(4))
-
-    @property
-    def in_reference(self) -> Grid:
-        """Where its voxels lie in the reference's space, like the findings' outlines."""
-        return Grid(self.grid.size, self.to_reference @ self.grid.to_world)
-
-    def carried(self, volumes: torch.Tensor, source: Grid) -> torch.Tensor:
-        """(channels, z, y, x) from the model's grid, NaN where any channel is."""
-        if self.from_template is None:
-            return volumes
-        return resample_volumes(volumes, source, self.grid, np.linalg.inv(self.from_template))
-
-    def carried_layers(self, layers: Mapping[str, torch.Tensor], region: Region) -> dict[str, torch.Tensor]:
-        """The same for (voxels,) of a region, by name."""
-        if not layers:
-            return {}
-        stacked = torch.stack(list(layers.values()))
-        stacked.masked_fill_(stacked.isnan().any(0), torch.nan)
-        return dict(zip(layers, self.carried(region.to_volume(stacked, torch.nan), region.grid), strict=True))
-
-    def images(self, volumes: Mapping[str, torch.Tensor]) -> Images:
-        return {map_file(name): (volume.nan_to_num().cpu().numpy(), self.grid) for name, volume in volumes.items()}
+from .spaces import MapSpace, moved_sequences
 
 
 def assemble(
@@ -75,7 +32,7 @@ def assemble(
 ) -> Result:
     """`z` is (sequences, voxels), if z-maps are wanted."""
     region, scans = study.region, study.aligned.scans
-    space = MapSpace.of(study.aligned, region.spacing, options.space)
+    space = MapSpace.of(record, scans)
     layers = {name: found.scores for name, found in maps.items() if found.volume is None}
     layers |= {} if z is None else {f"z_{name}": row for name, row in zip(scans, z, strict=True)}
     volumes = space.carried_layers(layers, region)
@@ -83,6 +40,9 @@ def assemble(
         if found.volume is not None:
             volumes[name] = space.carried(found.volume[None], region.grid)[0]
     images = space.images(volumes) | _examined({name: volumes[name] for name in maps}, space.grid)
+    aligned, notices = moved_sequences(record, study.aligned, space)
+    images |= aligned
+    record.add_notices(notices)
 
     shown = None
     if findings and record.finding_method:

@@ -32,6 +32,7 @@ from ..reports.segmentations import write_segmentations
 from ..reports.study_report import FindingsMap, study_report
 from .result import Result
 from .reviewing import reviewed
+from .spaces import template_to_maps
 
 _SAME_IMAGE = 0.999  # the correlation of two conversions of one series
 
@@ -89,7 +90,7 @@ def _scores(folder: Path, record: StudyRecord, method: str) -> Layer:
     scores, grid = read_image(folder / map_file(method))
     own = folder / examined_file(method)
     scores = np.where(read_image(own if own.exists() else folder / EXAMINED_FILE)[0], scores, np.nan)
-    return Layer.on(scores, grid, None if record.space == "template" else np.array(record.transforms[record.reference]))
+    return Layer.on(scores, grid, template_to_maps(record))
 
 
 def _write_dicom(

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from ..alignment.study_job import StudyJob
-from ..core.atomic import inner_folder, new_folder, partial_folder
+from ..core.atomic import inner_folder, move, new_folder, partial_folder
 from ..core.documents import digest
 from ..core.errors import InputError
 from ..core.notices import NOTE, Notice
@@ -112,7 +112,7 @@ class FolderJob(StudyJob):
             if lost and _summary(stored) != _summary(fresh):
                 raise InputError(f"{target} lacks {lost[0]}, which does not come out the same. Choose another output.")
             for name in lost:
-                (again / name).rename(target / name)
+                move(again / name, target / name)
 
 
 def _summary(record: StudyRecord) -> object:

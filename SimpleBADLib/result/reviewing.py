@@ -16,6 +16,7 @@ from ..findings.description import redescribe
 from ..findings.outlines import Outline, outlines_in
 from ..io.images import grid_of, open_image, read_image, require_orientation
 from ..io.sources import visible_entries
+from .spaces import maps_to_reference
 
 _HIGHEST_NUMBER = 9999
 
@@ -35,8 +36,7 @@ def reviewed(folder: Path, record: StudyRecord, accept: str | Iterable[int] | No
     findings = {finding.number: finding for finding in record.findings or []}
     to_patient = np.array(record.transforms[record.reference])
     outlines = outlines_in(*read_image(folder / FINDINGS_FILE))
-    if record.space == "template":
-        outlines = {number: outline.moved(to_patient) for number, outline in outlines.items()}
+    outlines = {number: outline.moved(maps_to_reference(record)) for number, outline in outlines.items()}
     drawn = _drawn_outlines(folder / OUTLINES_FOLDER)
     if missing := sorted(findings.keys() - outlines.keys() - drawn.keys()):
         raise InputError(f"{folder / FINDINGS_FILE} lacks finding {missing[0]}. Put edits in {OUTLINES_FOLDER}/.")

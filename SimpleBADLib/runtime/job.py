@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
+from ..core.errors import InputError, OutOfMemoryError, is_out_of_memory
 from .locks import sole_writer_of
 
 
@@ -52,3 +52,7 @@ def attempt(read: Callable[[Any], Any], finish: Callable[[Any], Any], study: Any
         return finish(read(study))
     except InputError as error:
         return error
+    except (MemoryError, RuntimeError, OSError) as error:
+        if not is_out_of_memory(error):
+            raise
+        return OutOfMemoryError("There is too little memory for this study. Close other programs, or crop its scans.")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..core.atomic import LOCK_SUFFIX, PARTIAL_PREFIX, clear_partial_folders, partial_prefix, remove_partial
+from ..core.atomic import LOCK_SUFFIX, PARTIAL_PREFIX, clear_partial_folders, partial_prefix, remove_partial, writing_to
 from ..core.errors import InputError
 
 _PATIENCE_SECONDS = 0.5  # another run's sweep holds a lock for a moment
@@ -36,13 +36,15 @@ def sole_writer_of(target: Path, wait: bool = False) -> Iterator[Path]:
     The lock lies beside the target, so it holds among users and machines that share the disk.
     """
     place = target.resolve().parent
-    place.mkdir(parents=True, exist_ok=True)
+    with writing_to(target, Path(place.anchor)):
+        place.mkdir(parents=True, exist_ok=True)
     if target.is_dir() and not os.access(place, os.W_OK):
         place = target
     file = place / (partial_prefix(target) + LOCK_SUFFIX)
     with ExitStack() as stack:
         try:
-            stack.enter_context(holding(file, -1 if wait else _PATIENCE_SECONDS))
+            with writing_to(target, file):
+                stack.enter_context(holding(file, -1 if wait else _PATIENCE_SECONDS))
         except Timeout:
             raise InputError(f"Another run is writing {target}.") from None
         clear_partial_folders(target, keep_lock=True)

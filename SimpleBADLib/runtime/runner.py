@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from ..core.errors import InputError
+from ..core.errors import InputError, OutOfMemoryError
 from ..core.progress import Listener, Stage, failure_of, ignore
 from .cluster import on_cluster
 from .job import Job, attempt
@@ -68,13 +68,25 @@ class Runner:
         images = max([1, *map(job.image_count, studies.values())])
         alone = self.device.type != "cpu" or job.fills_the_machine
         at_once = 1 if alone else min(_MOST_STUDIES_AT_ONCE, max(1, _MOST_IMAGES_AT_ONCE // images))
-        return _on_threads(job, list(studies.values()), at_once)
+        return _within_memory(job, list(studies.values()), at_once)
 
 
 def share_cores(cores: int, most_at_once: int) -> tuple[int, int]:
     """How many studies run at once, and on how many threads each."""
     at_once = cores // math.ceil(cores / most_at_once)
     return at_once, cores // at_once
+
+
+def _within_memory(job: Job, studies: list[Any], at_once: int) -> Generator[Any, None, None]:
+    """A study that runs out of memory is tried again alone, since another may have taken it."""
+    with closing(_on_threads(job, studies, at_once)) as outcomes:
+        for index, outcome in enumerate(outcomes):
+            if isinstance(outcome, OutOfMemoryError) and len(studies) > 1:
+                outcomes.close()
+                yield attempt(job.read, job.finish, studies[index])
+                yield from _within_memory(job, studies[index + 1 :], at_once)
+                return
+            yield outcome
 
 
 def _on_threads(job: Job, studies: Sequence[Any], most_at_once: int) -> Generator[Any, None, None]:

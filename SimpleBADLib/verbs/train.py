@@ -48,6 +48,4 @@ def train(source: Input, out: PathLike, *, progress: Listener = ignore, **option
             def run(device: torch.device) -> TrainingResult:
                 return train_model(plan, lease, Runner(device, chosen.scheduler, chosen.device, progress))
 
-            result = on_device(chosen.device, run, progress)
-        store.trim(store.limit)  # not after an interruption, since the rerun needs the files
-        return result
+            return on_device(chosen.device, run, progress)

@@ -159,3 +159,22 @@ def test_leaving_a_study_out_by_formula_equals_refitting_without_it():
     atlas = fit(training, "bm").atlas
     ours = atlas.z_if_left_out(torch.tensor(training[0], dtype=torch.float32), torch.tensor(9.0))
     np.testing.assert_allclose(ours, z_maps(training[1:], training[0])[1], rtol=1e-3, atol=1e-4)
+
+
+def test_cm_takes_each_correlation_from_the_studies_that_have_both():
+    training, study = a_cohort(8, 30, 2, voxels=60)
+    training[:10, 0] = training[10:18, 1] = np.nan
+    expected = []
+    for values, y in zip(training.transpose(2, 0, 1), (study - np.nanmean(training, 0)).T, strict=True):
+        deviation = np.nanstd(values, 0, ddof=1)
+        covariance = np.corrcoef(values[18:].T) * np.outer(deviation, deviation)
+        expected.append(y @ np.linalg.solve(covariance + 0.01 * covariance.diagonal().mean() * np.eye(2), y))
+    np.testing.assert_allclose(score(fit(training, "cm"), study, [0, 1]), expected, rtol=2e-3)
+
+
+def test_cm_stays_positive_definite_when_correlations_contradict_each_other():
+    shared = np.random.default_rng(0).normal(size=(18, 1, 40))
+    training = np.repeat(shared, 3, 1)
+    training[12:, 2] *= -1
+    training[:6, 2] = training[6:12, 0] = training[12:, 1] = np.nan
+    assert (fit(training, "cm").factors[[0, 3, 5]] > 0).all()

@@ -96,3 +96,16 @@ def test_cores_are_shared_out_without_excess():
     for cores in range(1, 130):
         at_once, threads = share_cores(cores, 4)
         assert at_once <= 4 and cores - at_once < at_once * threads <= cores
+
+
+def test_a_study_that_runs_out_of_memory_is_tried_again_alone_and_then_fails_alone():
+    tries = []
+
+    def work(study):
+        tries.append(study.id)
+        if study.id == "1" and tries.count("1") == 1:
+            raise MemoryError
+        return torch.empty(1 << 50 if study.id == "3" else 1).numel()
+
+    outcomes = outcomes_of(work)
+    assert "too little memory" in outcomes.pop(3) and outcomes == [1] * 5

@@ -14,6 +14,7 @@ import torch
 
 import SimpleBADLib
 from SimpleBADLib.cli import main
+from SimpleBADLib.core.method_kinds import METHOD_KINDS, method_class
 
 DISK_EVENTS = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "os.chmod", "os.utime"}
 
@@ -60,6 +61,8 @@ def outcome_of(request):
 if __name__ == "__main__":
     for verb in ("train", "detect", "evaluate"):
         getattr(SimpleBADLib, verb)
+    for name in METHOD_KINDS:
+        method_class(name)
     tempfile.gettempdir()
     for line in sys.stdin:
         print(json.dumps(outcome_of(json.loads(line))), flush=True)

@@ -1,0 +1,109 @@
+"""The space that a result's maps lie in, and the sequences that lie elsewhere."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..alignment.aligned_study import AlignedStudy
+from ..alignment.resampling import resample_volumes
+from ..alignment.template import Region, model_grid
+from ..core.errors import InputError
+from ..core.notices import NOTE, Notice
+from ..core.options import SPACES, require_choice
+from ..core.sequences import canonical_name
+from ..core.study_record import StudyRecord, aligned_file, map_file
+from ..io.grids import Grid, apply
+from ..io.scans import Scan
+from .folders import Images
+
+_NOTABLE_MOVE_MM = 1.0
+# The brain's left, right, front, back, top and bottom in the template, where a turn of the head shows most.
+_BRAIN_ENDS = np.array([(70, 25, 5), (-70, 25, 5), (0, -70, 5), (0, 103, 0), (0, 25, 80), (0, 60, -58)])
+
+
+def space_named(name: str, study: AlignedStudy) -> str:
+    """One of `SPACES`, or a sequence as the study spells it."""
+    sequences = {sequence.casefold(): sequence for sequence in study.sequences}
+    space = name if name in SPACES else sequences.get(canonical_name(name).casefold(), name)
+    require_choice("space", space, (*SPACES, *study.sequences))
+    return space
+
+
+def template_to_maps(record: StudyRecord) -> np.ndarray:
+    return np.array(record.transforms[record.map_sequence]) if record.map_sequence else np.eye(4)
+
+
+def maps_to_reference(record: StudyRecord) -> np.ndarray:
+    if record.map_sequence == record.reference:
+        return np.eye(4)
+    return np.array(record.transforms[record.reference]) @ np.linalg.inv(template_to_maps(record))
+
+
+@dataclass(frozen=True)
+class MapSpace:
+    grid: Grid
+    from_template: np.ndarray | None  # None in the template's own space
+    to_reference: np.ndarray
+
+    @classmethod
+    def of(cls, record: StudyRecord, scans: Mapping[str, Scan]) -> "MapSpace":
+        if not record.map_sequence:
+            return cls(model_grid(record.spacing), None, maps_to_reference(record))
+        scan = scans[record.map_sequence]
+        grid = scan.grid.isotropic(record.spacing) if record.space == "patient" else scan.stored_grid
+        if grid.is_sheared:
+            raise InputError(f"{scan.path} has sheared axes, which a NIfTI map cannot share. Use --space patient.")
+        return cls(grid, template_to_maps(record), maps_to_reference(record))
+
+    @property
+    def in_reference(self) -> Grid:
+        """Where its voxels lie in the reference's space, like the findings' outlines."""
+        return Grid(self.grid.size, self.to_reference @ self.grid.to_world)
+
+    def carried(self, volumes: torch.Tensor, source: Grid) -> torch.Tensor:
+        """(channels, z, y, x) from the model's grid, NaN where any channel is."""
+        if self.from_template is None:
+            return volumes
+        return resample_volumes(volumes, source, self.grid, np.linalg.inv(self.from_template))
+
+    def carried_layers(self, layers: Mapping[str, torch.Tensor], region: Region) -> dict[str, torch.Tensor]:
+        """The same for (voxels,) of a region, by name."""
+        if not layers:
+            return {}
+        stacked = torch.stack(list(layers.values()))
+        stacked.masked_fill_(stacked.isnan().any(0), torch.nan)
+        return dict(zip(layers, self.carried(region.to_volume(stacked, torch.nan), region.grid), strict=True))
+
+    def images(self, volumes: Mapping[str, torch.Tensor]) -> Images:
+        return {map_file(name): (volume.nan_to_num().cpu().numpy(), self.grid) for name, volume in volumes.items()}
+
+
+def moved_sequences(record: StudyRecord, study: AlignedStudy, space: MapSpace) -> tuple[Images, list[Notice]]:
+    """Over a scan taken after the head had moved, a viewer would show the maps in the wrong place."""
+    if space.from_template is None:
+        return {}, []
+    images, moves = {}, []
+    for name, scan in study.scans.items():
+        transform = study.alignment.transforms[name]
+        ends, ends_in_maps = apply(transform, _BRAIN_ENDS), apply(space.from_template, _BRAIN_ENDS)
+        if (moved := np.linalg.norm(ends - ends_in_maps, axis=1).max()) > _NOTABLE_MOVE_MM:
+            to_scan = transform @ np.linalg.inv(space.from_template)
+            images[aligned_file(name)] = _resampled(scan, space.grid, to_scan, study.device), space.grid
+            moves.append(f"{name} {moved:.1f} mm")
+    text = (
+        f"The head moved between sequences. The maps lie on {record.map_sequence}, and the others are up to this far "
+        f"from it: {', '.join(moves)}. The report and the panel allow for that."
+    )
+    detail = f"In another viewer, open the maps over {', '.join(images)}."
+    return images, [Notice("head_moved", NOTE, text, detail)] if images else []
+
+
+def _resampled(scan: Scan, grid: Grid, to_scan: np.ndarray, device: torch.device) -> np.ndarray:
+    """A scan of whole numbers stays one, which takes half the space and time."""
+    values = torch.from_numpy(scan.values).to(device)
+    moved = resample_volumes(values[None], scan.grid, grid, to_scan)[0].nan_to_num_()
+    sample = values.flatten()[::97]
+    is_short = torch.equal(sample, sample.round()) and values.abs().max() <= torch.iinfo(torch.int16).max
+    return (moved.round_().short() if is_short else moved).cpu().numpy()
