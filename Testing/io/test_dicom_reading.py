@@ -5,20 +5,21 @@ import tempfile
 from datetime import date
 
 import numpy as np
-import pydicom
 import pytest
 import SimpleITK as sitk
 from pydicom import uid
+from pydicom.filereader import read_partial
 from scipy.spatial.transform import Rotation
 
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.io.cohorts.selection import select
+from SimpleBADLib.io.dicom import headers
 from SimpleBADLib.io.dicom.series import stacks_at
 from SimpleBADLib.io.grids import Grid, affine
 from SimpleBADLib.io.images import write_image
 from SimpleBADLib.io.scans import as_scan, read_scan
 from SimpleBADLib.io.scratch import scratch_folder
-from Testing.io.dicom_files import GRID, as_lossless_jpeg, classic, enhanced, save, voxels
+from Testing.io.dicom_files import GRID, as_lossless_jpeg, classic, dataset, enhanced, save, voxels
 
 B_VALUE_TAGS = {
     "standard": lambda b: {"DiffusionBValue": b},
@@ -30,7 +31,13 @@ B_VALUE_TAGS = {
         "ScanningSequence": ["EP", "SE"],
         "private": [(0x43, "GEMS_PARM_01", 0x39, "IS", [b + 10**9, 8, 0, 0])],
     },
-    "Philips": lambda b: {"Manufacturer": "Philips", "private": [(0x2001, "Philips Imaging DD 001", 0x03, "FL", b)]},
+    "Philips": lambda b: {
+        "Manufacturer": "Philips",
+        "private": [
+            (0x2001, "Philips Imaging DD 001", 0x03, "FL", b),
+            (0x2005, "Philips MR", 0x0F, "SQ", [dataset(Rows=1)]),
+        ],
+    },
 }
 
 
@@ -106,8 +113,10 @@ def test_each_header_is_read_once_and_again_when_its_file_changes(tmp_path, monk
     files = save(
         tmp_path, classic("t1", 1), classic("t2 Wałęsa", 2, SpecificCharacterSet="ISO_IR 192"), classic("tof", 3)
     )
-    read, dcmread = [], pydicom.dcmread
-    monkeypatch.setattr(pydicom, "dcmread", lambda file, **how: read.append(file.name) or dcmread(file, **how))
+    read = []
+    monkeypatch.setattr(
+        headers, "read_partial", lambda file, *a, **k: read.append(file.name) or read_partial(file, *a, **k)
+    )
     selection = select(tmp_path)
     assert_holds(selection.studies[0].images["T2"], voxels(2))
     assert sorted(read) == sorted(map(str, files)) and "t2 Wałęsa" in selection.notes[0]

@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 import pydicom
 from pydicom.dataset import Dataset
+from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
@@ -23,6 +24,7 @@ warnings.filterwarnings("ignore", module="pydicom")
 _SIEMENS_B, _GE_B, _PHILIPS_B, _GE_COMPONENT = 0x0019100C, 0x00431039, 0x20011003, 0x0043102F
 _GE_COMPONENTS = {1: "PHASE", 2: "REAL", 3: "IMAGINARY"}
 _GE_B_OFFSET = 1_000_000_000  # added to the b-value in series that have several
+_NUMBER_OF_FRAMES, _PER_FRAME_GROUPS = 0x00280008, 0x52009230
 _PRIVATE_CREATORS = (0x00190010, 0x00430010, 0x20010010)  # which tell pydicom the types of those elements
 _KEYWORDS = """
     StudyInstanceUID SeriesInstanceUID SOPInstanceUID SOPClassUID Modality SeriesNumber SeriesDescription ProtocolName
@@ -36,7 +38,7 @@ _KEYWORDS = """
     InstanceNumber SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
 _tag = cache(Tag)
-_TAGS = list(map(_tag, (*_KEYWORDS.split(), _SIEMENS_B, _GE_B, _PHILIPS_B, _GE_COMPONENT, *_PRIVATE_CREATORS)))
+_TAGS: list[Any] = list(map(_tag, (*_KEYWORDS.split(), _SIEMENS_B, _GE_B, _PHILIPS_B, _GE_COMPONENT, *_PRIVATE_CREATORS)))
 _ASCII_TYPES = ("CS", "DS", "IS", "UI")
 _REMEMBERED_FILES = 4096  # so that a study's headers are read once, to find its series and to decode them
 
@@ -45,7 +47,7 @@ _REMEMBERED_FILES = 4096  # so that a study's headers are read once, to find its
 class Slice:
     file: Path
     header: Dataset  # only `_KEYWORDS`, and of the frames only the first
-    pixels_at: int  # the offset in the file
+    pixels_at: int  # the offset of the file's unread rest
     frame: int | None  # within a multi-frame file
     instance: str
     position: tuple[float, ...]  # LPS, of the first pixel
@@ -70,7 +72,7 @@ def _read_slices(file: Path, *version: object) -> list[Slice]:
         return []
     try:
         with file.open("rb") as stream:
-            read = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=_TAGS)
+            read = read_partial(stream, _after_the_last_tag(), force=True, specific_tags=_TAGS)
             header, pixels_at = Dataset(read), stream.tell()  # without a deflated file's whole content
     except Exception:  # pydicom raises many kinds on damaged files; the gap that one leaves is found later
         return []
@@ -82,6 +84,18 @@ def _read_slices(file: Path, *version: object) -> list[Slice]:
     slices = [_slice(file, header, pixels_at, frame) for frame in range(len(frames))]
     header.PerFrameFunctionalGroupsSequence = frames[:1]
     return slices
+
+
+def _after_the_last_tag() -> Callable[..., bool]:
+    """Tells pydicom where to stop. In a classic file, only private sequences that are slow to parse lie beyond."""
+    last = _PHILIPS_B
+
+    def is_beyond(tag: int, *_: object) -> bool:
+        nonlocal last
+        last = _PER_FRAME_GROUPS if int(tag) == _NUMBER_OF_FRAMES else last
+        return int(tag) > last
+
+    return is_beyond
 
 
 def values_of(header: Dataset, key: str | int) -> list[Any]:
