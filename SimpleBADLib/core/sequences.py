@@ -49,13 +49,13 @@ _AGENT = (
     r"|contrast[eo]?|kontrast[a-z]*|inj(ection)?"
 )
 _WITHOUT = (
-    r"pre|prae|pra|before|prior|no|non|not|without|wo|w o|ohne|vor|kein|sans|avant|sin|sem|antes|senza|prima|zonder"
+    r"pre|prae|pra|before|prior to|no|non|not|without|wo|w o|ohne|vor|kein|sans|avant|sin|sem|antes|senza|prima|zonder"
     r"|voor|bez|przed|pred|utan|uten|uden|fore"
 )
 _NAMES_AN_AGENT = _words(rf"(post)?({_AGENT})|post$")
 _CONTRAST = _words(rf"(post)?({_AGENT})|post|(3d)?t1w?(c|ce|gd|km|post)|t1w?( [a-z]+| [23]d)* c")
 _NO_CONTRAST = _words(
-    rf"({_WITHOUT}) ?((to|de|del|do|di|iv|i v) )*({_AGENT}|c)|s c|({_AGENT}) (no|none|false|free|neg)"
+    rf"({_WITHOUT}) ?((de|del|do|di|iv|i v) )*({_AGENT}|(?<= )c)|s c|({_AGENT}) (no|none|false|free|neg)"
     r"|(un|non ?)enhanced"
 )
 # An examination "with and without contrast" says nothing of one of its series.

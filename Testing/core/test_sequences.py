@@ -48,7 +48,15 @@ NAMES = {
         "Sag T1 3D C",
         "sT1W_3D_TFE Gd",
         *("T1 C+", "T1-Gd", "T1-C.nii", "T1 Gd-DTPA", "T1 après gado", "T1 com contraste", "T1 con mdc", "T1 nach KM"),
-        *("T1 POST FOSSA +C", "T1 w contrast", "POST AX T1", "T1 +C - AX", "T1 Gd - sag"),
+        *(
+            "T1 POST FOSSA +C",
+            "T1 w contrast",
+            "POST AX T1",
+            "T1 +C - AX",
+            "T1 Gd - sag",
+            "T1ce_sinc.nii",
+            "prior_Gd_T1.nii",
+        ),
     ],
     "T2": [
         "T2.nrrd",

@@ -38,7 +38,9 @@ _KEYWORDS = """
     InstanceNumber SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
 _tag = cache(Tag)
-_TAGS: list[Any] = list(map(_tag, (*_KEYWORDS.split(), _SIEMENS_B, _GE_B, _PHILIPS_B, _GE_COMPONENT, *_PRIVATE_CREATORS)))
+_TAGS: list[Any] = list(
+    map(_tag, (*_KEYWORDS.split(), _SIEMENS_B, _GE_B, _PHILIPS_B, _GE_COMPONENT, *_PRIVATE_CREATORS))
+)
 _ASCII_TYPES = ("CS", "DS", "IS", "UI")
 _REMEMBERED_FILES = 4096  # so that a study's headers are read once, to find its series and to decode them
 
