@@ -4,6 +4,7 @@ import gzip
 import locale
 import math
 import re
+import shutil
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from isal import igzip
 
 from ..core.errors import InputError, is_out_of_memory
 from ..core.nifti_header import NiftiHeader, read_nifti_header
@@ -22,6 +24,7 @@ from .memory_images import as_itk_image, nifti_header_of
 from .sources import MemoryImage, Source
 
 _HEADER_LIMIT = 1 << 20
+_COPY_BYTES = 1 << 20
 _NRRD_ORIENTATION = (rb"(?i)^space: *(left|right|LPS|RAS|LAS)", rb"^space directions:")
 _METAIMAGE_ORIENTATION = (rb"^(TransformMatrix|Orientation|Rotation) *=",)
 
@@ -165,6 +168,15 @@ def _check_size(source: Source, size: tuple[int, ...], segmentation: bool, serie
 
 
 def write_image(path: Path, values: np.ndarray, grid: Grid, compressed: bool = True) -> None:
+    if path.name.endswith(".nii.gz"):  # ISA-L compresses seven times as fast as ITK
+        plain = path.with_name(f".{path.stem}")
+        try:
+            write_image(plain, values, grid, compressed=False)
+            with plain.open("rb") as source, igzip.IGzipFile(path, "wb", compresslevel=1, mtime=0) as target:
+                shutil.copyfileobj(source, target, _COPY_BYTES)
+        finally:
+            plain.unlink(missing_ok=True)
+        return
     try:
         sitk.WriteImage(to_image(values, grid), str(path), useCompression=compressed, compressionLevel=1)
     except RuntimeError as error:
