@@ -1,4 +1,8 @@
+import os
+import shutil
+
 import pytest
+from filelock import FileLock
 
 from Testing import open_files
 
@@ -12,18 +16,35 @@ def no_file_is_in_use_when_it_is_renamed_or_removed():
     assert not in_use
 
 
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """Gives a folder that `make` has filled, once for all of the run's processes. Tests only read it."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def folder_of(name, make):
+        folder, done = root / name, root / f"{name}.done"
+        with FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                make(folder)
+                done.touch()
+        return folder
+
+    return folder_of
+
+
 @pytest.fixture(scope="session", autouse=True)
-def a_private_cache(tmp_path_factory):
+def a_private_cache(made_once):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SIMPLEBAD_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SIMPLEBAD_CACHE", str(made_once("cache", lambda folder: None)))
         yield
 
 
 @pytest.fixture(scope="session")
-def demo_folder(tmp_path_factory):
-    """The output of a small demo with all five methods. Tests only read it."""
+def demo_folder(made_once):
+    """The output of a small demo with all five methods."""
     import SimpleBADLib
 
-    folder = tmp_path_factory.mktemp("demo")
-    SimpleBADLib.demo(folder, studies=12, epochs=1)
-    return folder
+    return made_once("demo", lambda folder: SimpleBADLib.demo(folder, studies=12, epochs=1))

@@ -8,17 +8,19 @@ from SimpleBADLib.io.cohorts.tables import write_table
 
 
 @pytest.fixture(scope="session")
-def a_small_cohort(tmp_path_factory):
+def a_small_cohort(made_once):
     """Six healthy T1 studies in a folder, which also holds their table, cohort.csv."""
-    folder = tmp_path_factory.mktemp("cohort")
-    studies = [make_study(seed, sequences=["T1"]).write(folder / f"patient-{seed}") for seed in range(6)]
-    write_table(studies, folder / "cohort.csv")
-    return folder
+
+    def make(folder):
+        studies = [make_study(seed, sequences=["T1"]).write(folder / f"patient-{seed}") for seed in range(6)]
+        write_table(studies, folder / "cohort.csv")
+
+    return made_once("small-cohort", make)
 
 
 @pytest.fixture(scope="session")
-def a_small_model(a_small_cohort, tmp_path_factory):
-    return SimpleBADLib.train(a_small_cohort, tmp_path_factory.mktemp("small") / "model", spacing=2).folder
+def a_small_model(a_small_cohort, made_once):
+    return made_once("small", lambda folder: SimpleBADLib.train(a_small_cohort, folder / "model", spacing=2)) / "model"
 
 
 @pytest.fixture(scope="session")

@@ -96,7 +96,7 @@ def test_a_training_outlasts_a_clearing_and_leaves_a_private_cache_within_its_li
 
     monkeypatch.setenv("SIMPLEBAD_CACHE_GB", "0.02")
     store = Cache(tmp_path / "cache")
-    shutil.copytree(Cache().aligned, store.aligned)
+    shutil.copytree(Cache().aligned, store.aligned, ignore=shutil.ignore_patterns(".*"))
     store.aligned.chmod(0o755)
     result = SimpleBADLib.train(a_small_cohort, tmp_path / "model", spacing=2, cache=store.folder, progress=clear)
     assert result.card.cohort.studies == 6 and 0 < store.state().size <= 20_000_000
