@@ -18,6 +18,7 @@ from ..core.study_record import StudyRecord
 from ..io.images import read_transform
 from ..io.scans import Scan, read_scan
 from ..io.study import Study
+from ..io.voxel_layouts import voxel_layout
 from .picture import registration_picture
 from .quality import WEAK_SHARPNESS
 from .registration import Alignment, register_study
@@ -132,6 +133,7 @@ class AlignedStudy:
             recipe="",
             b_value=self.loaded.b_value,
             fingerprints={name: scan.fingerprint for name, scan in self.scans.items()},
+            layouts={name: voxel_layout(scan, self.alignment.transforms[name]) for name, scan in self.scans.items()},
             series={name: scan.description for name, scan in self.loaded.scans.items()},
         )
         record.add_notices(self.notices)

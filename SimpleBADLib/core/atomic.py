@@ -21,7 +21,7 @@ LOCK_SUFFIX = "lock"
 
 _READY_SUFFIX = "ready"  # a whole result, whose files are moving into place
 _LAST = ".last"  # within it, the folder of the file that moves last
-_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 _NO_RIGHT = (errno.EACCES, errno.EPERM, errno.EROFS)
 _RETRY_SECONDS = (0.02, 0.1, 0.4, 1, 2, 4)
 
@@ -66,7 +66,7 @@ def writing_to(target: Path, hidden: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in _NO_ROOM:
+        if error.errno in NO_ROOM:
             advice = "the disk is full. Make room and run again"
         elif error.errno in _NO_RIGHT and str(error.filename).startswith(str(hidden)):
             advice = "its folder is read-only, or in use. Choose another"

@@ -2,14 +2,26 @@
 
 import colorsys
 import math
+from collections.abc import Iterable
 
 from .study_record import Finding, StudyRecord
 
-NO_MODEL = "No model: the study was compared with the template and with its own tissue. A site model does better."
-NO_FINDINGS = "No finding reached the threshold. This does not exclude disease."
+NO_MODEL = "No model: the study was compared with the template and with its own tissue."
+NOT_EXCLUDED = "This does not exclude disease."
+NO_FINDINGS = f"No finding reached the threshold. {NOT_EXCLUDED}"
 SCOPE = "The fused map examines the inside of the skull. It leaves the skull, orbits and scalp to the other maps."
 
 _NOTABLE_SD = 2.0
+_SIDES = ("left", "right", "midline", "bilateral")
+
+
+def in_words(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def shifted(record: StudyRecord) -> str:
@@ -18,8 +30,35 @@ def shifted(record: StudyRecord) -> str:
     return f"This study is unlike {usual}, so the results may mislead."
 
 
+def _side_and_region(finding: Finding) -> tuple[str, str]:
+    """A reader's correction of the region may begin with a side, which then counts."""
+    first, _, rest = " ".join(finding.region.split()).partition(" ")
+    side = first.lower().rstrip(",")
+    return (side, rest) if side in _SIDES else (finding.side, f"{first} {rest}".rstrip())
+
+
+def side_of(finding: Finding) -> str:
+    return _side_and_region(finding)[0]
+
+
 def place_of(finding: Finding) -> str:
-    return f"{finding.side.capitalize()}, {finding.region}"
+    side, region = _side_and_region(finding)
+    return f"{side.capitalize()}, {region}".rstrip(", ")
+
+
+def phrase_of(finding: Finding) -> str:
+    """Its place within a sentence, such as "left temporal lobe and insula"."""
+    side, region = _side_and_region(finding)
+    return f"{side} {in_words(region.split(', '))}".rstrip()
+
+
+def brief_place_of(finding: Finding) -> str:
+    side, region = _side_and_region(finding)
+    return f"{side.capitalize()} {finding.location or region.split(', ')[0]}".rstrip()
+
+
+def restricts(finding: Finding) -> bool:
+    return "restricted diffusion" in finding.pattern
 
 
 def title_of(finding: Finding) -> str:
@@ -40,9 +79,21 @@ def deviations_of(finding: Finding) -> str:
     return ", ".join(f"{name} {signed(finding.deviations[name])} SD" for name in deviating(finding))
 
 
+def volume_text(ml: float) -> str:
+    return f"{ml:.0f} ml" if ml >= 10 else f"{ml:.2g} ml" if ml >= 0.1 else f"{ml:.1g} ml"
+
+
+def length_of(finding: Finding) -> str:
+    """The axial diameter, as radiologists measure. Findings of version 0.1 have only that in any direction."""
+    return f"{finding.diameter_mm if finding.axial_mm is None else finding.axial_mm:.0f} mm"
+
+
 def size_of(finding: Finding) -> str:
-    volume = f"{finding.volume_ml:.0f}" if finding.volume_ml >= 10 else f"{finding.volume_ml:.2g}"
-    return f"{finding.diameter_mm:.0f} mm, {volume} ml"
+    return f"{length_of(finding)}, {volume_text(finding.volume_ml)}"
+
+
+def enhancing_of(finding: Finding) -> str:
+    return volume_text(finding.enhancing_ml) if finding.enhancing_ml else ""
 
 
 def healthy_rate_of(finding: Finding) -> str:

@@ -15,6 +15,8 @@ REPORT_NOTES_FILE = "report.json"
 SEGMENTATION_FILE = "segmentation.nii.gz"
 SLICER_SEGMENTATION_FILE = "segmentation.seg.nrrd"
 DICOM_SEGMENTATION_FILE = "segmentation.dcm"
+PDF_FILE = "report.pdf"
+DICOM_REPORT_FILE = "report.dcm"
 LABELS_FILE = "labels.txt"
 
 ACCEPTED, REJECTED, UNREVIEWED = "accepted", "rejected", "not reviewed"

@@ -50,6 +50,17 @@ class DisplayScale:
 
 
 @dataclass
+class VoxelLayout:
+    """One scan's voxels, with their axes in LPS order. Unlike its transform, this holds if its header is changed."""
+
+    to_voxels: list[list[float]]  # 4x4, from template points to (x, y, z) indices
+    slice_axis: int
+    slice_numbers: list[int]  # along that axis
+    numbered_by_dicom: bool  # or else by the order in the file
+    series_number: int | None = None
+
+
+@dataclass
 class Finding:
     """A cluster of the fused map."""
 
@@ -108,6 +119,7 @@ class StudyRecord:
     shifts: list[str] = field(default_factory=list)  # how the study is unlike the model's cohort, a sentence each
     notices: list[Notice] = field(default_factory=list)
     series: dict[str, str] = field(default_factory=dict)  # by sequence, in words that identify nobody
+    layouts: dict[str, VoxelLayout] = field(default_factory=dict)  # by sequence; version 0.1 has none
     files: list[str] = field(default_factory=list)  # that were written beside it
     prior: PriorExam | None = None
     software: str = SOFTWARE

@@ -36,6 +36,7 @@ class Scan:
     in_memory: bool = False  # then `path` only serves messages
     b_value: float | None = None
     series_number: int | None = None  # of DICOM
+    image_numbers: tuple[int, ...] = ()  # as a PACS shows them, along the third axis of `stored_grid`
     date: datetime.date | None = None  # by its header or sidecar, like the patient
     patient: str = ""  # a hash
 
@@ -84,19 +85,30 @@ def _read_file(source: Path, sequence: str | None) -> Scan:
     require_orientation(file)
     b_value = _stated_b_value(source) if is_diffusion(kind_of(sequence or without_suffix(file.name)).name) else None
     fields = read_sidecar(file)
-    return replace(as_scan(stored, grid, source), b_value=b_value, date=date_in(fields), patient=patient_in(fields))
+    scan = replace(as_scan(stored, grid, source), b_value=b_value, date=date_in(fields), patient=patient_in(fields))
+    series, numbers = number_in(fields, "SeriesNumber"), _usable_numbers(fields.get("InstanceNumbers"), grid)
+    return replace(scan, series_number=None if series is None else int(series), image_numbers=numbers)
+
+
+def _usable_numbers(numbers: object, grid: Grid) -> tuple[int, ...]:
+    """Image numbers, if each slice has its own."""
+    if not isinstance(numbers, list) or not all(isinstance(number, int) for number in numbers):
+        return ()
+    return tuple(numbers) if len(numbers) == len(set(numbers)) == grid.size[2] else ()
 
 
 def _read_dicom(source: Path, sequence: str | None) -> Scan:
     from .dicom.folders import one_stack, unweighted_beside
     from .dicom.pixels import read_stack
+    from .dicom.slice_geometry import image_numbers
 
     stack, source = one_stack(source, sequence)
     volumes, grid = read_stack(stack, source)
     if len(volumes) > 1 and (unweighted := unweighted_beside(stack, source)):
         volumes = without_adc(volumes, read_stack(unweighted, source)[0][0], stack.slices[0].b_value or 0)
     scan, fields = as_scan(_combined(volumes), grid, source), stack.exam_fields
-    scan = replace(scan, date=date_in(fields), patient=patient_in(fields))
+    numbers = _usable_numbers(image_numbers(stack.slices), grid)
+    scan = replace(scan, date=date_in(fields), patient=patient_in(fields), image_numbers=numbers)
     return replace(scan, b_value=stack.slices[0].b_value or None, series_number=int(stack.keys["series"]))
 
 

@@ -1,63 +1,141 @@
-"""Slices of one study along the template's axes. Only the pixels that are shown are sampled."""
+"""The pictures of a report: findings close up with their locators, an overview, and the registration."""
 
-import base64
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from PIL import Image, ImageFilter
-from scipy import ndimage
+from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from ..core.finding_text import signed
-from ..core.resources import TEMPLATE
-from ..core.study_record import DisplayScale, Finding
-from ..findings.outlines import resampled
+from ..core.study_record import DisplayScale
+from ..findings.outlines import Outline
 from ..findings.regions import REGIONS, atlas
-from ..io.grids import RAS_TO_LPS, Grid, affine, apply
-from ..io.images import read_image
-from ..io.pictures import PLANES, cut, grey_range, in_grey, tile, with_heat
+from ..io.grids import apply
+from ..io.pictures import with_heat
+from .document import Picture
+from .slices import AXIAL, CORONAL, PLANE_NAMES, SAGITTAL, Layer, Slices, View, brain_distance
 
-_FIRST_RAS, _SIZE = (-86, -118, -78), (173, 212, 184)  # of the space shown, in millimetres
-_ZOOM = 2
-_SHOWN_BEYOND_BRAIN_MM = 12  # the skull, but not the face
-_MOST_SEQUENCES = 3
+_HEAD_CENTRE = np.array([0.0, 17.0, 8.0])
+_HEAD_MM = 200  # the longer side of a whole slice
 _OVERVIEW_HEIGHTS = (-34, -14, 6, 26, 46)
-_REGISTRATION_POINT = (14, -18, 14)
-_OUTLINE, _LANDMARKS, _UNEXAMINED = (70, 255, 120), (255, 140, 0), (0.15, 0.35, 1.0)
+_REGISTRATION_POINT = np.array([-14.0, 18.0, 14.0])
+_LEAST_CROP_MM, _CROP_MARGIN_MM, _SCALE_BAR_MM = 44, 14, 10
+_MOST_POINTS = 20_000  # of an outline, to find its widest slice
+_EXAMINED_DEPTH_MM = 4  # nearer to the template's surface, an unexamined voxel need not be brain
+_LARGE, _CONTACT, _CONTACT_LOCATOR, _WHOLE = (320, 320), (192, 192), (128, 192), (320, 384)  # pixels
+_OUTLINE, _BOX, _LANDMARKS, _UNEXAMINED = (70, 255, 120), (255, 220, 0), (255, 140, 0), (0.15, 0.35, 1.0)
+_MAP_OPACITY = 0.6
+
+# Grey levels of a blurred mask to a line. The first runs outside the mask, so that it hides nothing of a finding.
+_AROUND = np.interp(np.arange(256), (3, 9, 26, 44), (0, 255, 255, 0)).astype(int).tolist()
+_ALONG = np.interp(np.arange(256), (70, 100, 155, 185), (0, 255, 255, 0)).astype(int).tolist()
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
-    values: np.ndarray  # (z, y, x)
-    to_index: np.ndarray  # 4x4, from template points
+class Crop:
+    """The square in which a finding is shown, on any sequence."""
+
+    centre: np.ndarray
+    width_mm: float
+    outline: Layer
 
     @classmethod
-    def on(cls, values: np.ndarray, grid: Grid, from_template: np.ndarray | None = None) -> "Layer":
-        return cls(values, grid.to_index if from_template is None else grid.to_index @ from_template)
+    def around(cls, outline: Outline, slices: Slices, plane: int | None = None) -> "Crop":
+        """On the slice that holds most of an outline, which is in template points."""
+        plane, points = slices.plane if plane is None else plane, outline.points
+        indices = apply(slices.to_index, points[:: len(points) // _MOST_POINTS + 1])
+        depths = indices[:, plane].round().clip(0, slices.grid.size[plane] - 1).astype(int)
+        counts = np.bincount(depths)
+        widest = np.flatnonzero(counts == counts.max())
+        depth = widest[np.abs(widest - indices[:, plane].mean()).argmin()]
+        low, high = indices[depths == depth].min(0), indices[depths == depth].max(0)
+        low[plane] = high[plane] = depth
+        width = max(float(((high - low) * slices.spacing).max()) + 2 * _CROP_MARGIN_MM, _LEAST_CROP_MM)
+        return cls(apply(slices.grid.to_world, (low + high) / 2), width, Layer.on(outline.mask, outline.grid))
 
 
-@dataclass(frozen=True)
-class _Slice:
-    plane: str
-    position: float  # RAS, along the plane's normal
-
-    @classmethod
-    def through(cls, plane: str, point_ras: Iterable[float]) -> "_Slice":
-        return cls(plane, list(point_ras)[2 - PLANES.index(plane)])
-
-    def of(self, layer: Layer, order: int = 1, outside: float = 0) -> np.ndarray:
-        first, size, normal = np.array(_FIRST_RAS, float), list(_SIZE), 2 - PLANES.index(self.plane)
-        first[normal], size[normal] = self.position, 1
-        grid = Grid(tuple(size), RAS_TO_LPS @ affine(np.eye(3), first))
-        return cut(resampled(layer.values, layer.to_index, grid, order, outside), self.plane, 0)
+def close_up(crop: Crop, slices: Slices, title: str, outlined: bool, plane: int | None = None) -> Picture:
+    """In the plane in which the scan is read, or in another."""
+    lines = [slices.number_at(crop.centre)] if plane is None else []
+    if plane is not None or slices.is_reformatted:
+        title += f", {PLANE_NAMES[slices.plane if plane is None else plane]} reformat"
+    plane = slices.plane if plane is None else plane
+    return _encoded(_with_sides(_close_up(crop, slices, plane, _LARGE, outlined), plane), title, lines)
 
 
-@cache
-def _brain_distance() -> Layer:
-    values, grid = read_image(TEMPLATE / "brain_distance.nii.gz")
-    return Layer.on(values.astype(np.float32), grid)
+def locator(crop: Crop, slices: Slices) -> Picture:
+    return _encoded(
+        _locator(crop, slices, _LARGE, _HEAD_MM), "Locator", [f"{slices.name}, {PLANE_NAMES[slices.plane]}"]
+    )
+
+
+def contact_print(crop: Crop, slices: Slices, title: str, facts: str) -> Picture:
+    """A small locator and an outlined close-up, side by side."""
+    width_mm = _HEAD_MM * (1 if slices.plane == SAGITTAL else 0.8)
+    picture = Image.new("RGB", (_CONTACT_LOCATOR[0] + _CONTACT[0], _CONTACT[1]))
+    picture.paste(_locator(crop, slices, _CONTACT_LOCATOR, width_mm))
+    picture.paste(_close_up(crop, slices, slices.plane, _CONTACT, outlined=True), (_CONTACT_LOCATOR[0], 0))
+    return _encoded(picture, title, [facts, f"{slices.name}, {slices.number_at(crop.centre)}"])
+
+
+def overview(slices: Slices, scores: Layer, scale: DisplayScale) -> list[Picture]:
+    """Axial slices under the map. `scores` are NaN where not examined."""
+    pictures = []
+    for height in _OVERVIEW_HEIGHTS:
+        point = np.array([*_HEAD_CENTRE[:2], height])
+        view = _whole(slices, AXIAL, point)
+        values = view.sample(scores, step=2, outside=np.nan)
+        unexamined = np.isnan(values) & (_depth(view, step=2) > _EXAMINED_DEPTH_MM)
+        colours = with_heat(np.array(_UNEXAMINED), values, scale.threshold, scale.maximum)
+        opacity = _MAP_OPACITY * (unexamined | (values >= scale.threshold))
+        tint = Image.fromarray((255 * np.dstack([colours, opacity])).astype(np.uint8))
+        picture, tint = view.grey().convert("RGB"), tint.resize(view.pixels, Image.Resampling.NEAREST)
+        picture.paste(tint, mask=tint)
+        number = [slices.number_at(point)] if slices.plane == AXIAL and slices.covers(point) else []
+        pictures.append(_encoded(_with_sides(picture, AXIAL), f"Map on {slices.name}", number))
+    return pictures
+
+
+def registration(reference: Slices, others: Sequence[Slices]) -> list[Picture]:
+    """The reference in three planes and the others in one, under the template's brain and ventricles."""
+    planes = [(reference, plane) for plane in (SAGITTAL, CORONAL, AXIAL)] + [(each, AXIAL) for each in others]
+    pictures = []
+    for slices, plane in planes:
+        view = _whole(slices, plane, _REGISTRATION_POINT)
+        tissue = (_depth(view, step=4) > 0) & (view.sample(_ventricles(), step=4, order=1) < 0.5)
+        picture = view.grey().convert("RGB")
+        picture.paste(_LANDMARKS, mask=_line(tissue, view.pixels, 2.5, _ALONG))
+        pictures.append(_encoded(_with_sides(picture, plane), slices.name, [PLANE_NAMES[plane]]))
+    return pictures
+
+
+def _close_up(crop: Crop, slices: Slices, plane: int, pixels: tuple[int, int], outlined: bool) -> Image.Image:
+    view = View(slices, plane, slices.index_at(plane, crop.centre), crop.centre, crop.width_mm, pixels)
+    picture = view.grey().convert("RGB")
+    if outlined:
+        picture.paste(_OUTLINE, mask=_line(view.sample(crop.outline, step=2), pixels, pixels[0] / 80, _AROUND))
+    right, bottom = pixels[0] - 8, pixels[1] - 8
+    bar = (right - _SCALE_BAR_MM / view.pixel_mm, bottom - 5, right, bottom)
+    ImageDraw.Draw(picture).rectangle(bar, "white", "black")
+    return picture
+
+
+def _locator(crop: Crop, slices: Slices, pixels: tuple[int, int], width_mm: float) -> Image.Image:
+    view = View(slices, slices.plane, slices.index_at(slices.plane, crop.centre), _HEAD_CENTRE, width_mm, pixels)
+    picture, centre, half = view.grey().convert("RGB"), view.pixel_at(crop.centre), crop.width_mm / view.pixel_mm / 2
+    ImageDraw.Draw(picture).rectangle([*(centre - half), *(centre + half)], outline=_BOX, width=2)
+    return _with_sides(picture, slices.plane)
+
+
+def _whole(slices: Slices, plane: int, point: np.ndarray) -> View:
+    width_mm = _HEAD_MM * (1 if plane == SAGITTAL else _WHOLE[0] / _WHOLE[1])
+    return View(slices, plane, slices.index_at(plane, point), _HEAD_CENTRE, width_mm, _WHOLE)
+
+
+def _depth(view: View, step: int) -> np.ndarray:
+    """Below the surface of the template's brain."""
+    return -view.sample(brain_distance(), step, order=1, outside=np.inf)
 
 
 @cache
@@ -66,85 +144,27 @@ def _ventricles() -> Layer:
     return Layer.on((labels == REGIONS.index("lateral ventricle")).astype(np.float32), grid)
 
 
-@cache
-def _brain_points() -> np.ndarray:
-    distance = _brain_distance()
-    return apply(np.linalg.inv(distance.to_index), 4 * np.argwhere(distance.values[::4, ::4, ::4] < 0)[:, ::-1])
-
-
-class KeyImages:
-    """Each picture is a data URL."""
-
-    def __init__(self, scans: Mapping[str, Layer], reference: str, scores: Layer | None, scale: DisplayScale | None):
-        self._scans, self._reference, self._scores, self._scale = scans, reference, scores, scale
-        self._windows = {name: _window(scan) for name, scan in scans.items()}
-        self._distance = cache(lambda where: where.of(_brain_distance(), outside=np.inf))
-        self._grey = cache(self._sample_grey)
-
-    def of_finding(self, finding: Finding, outline: Layer) -> list[str]:
-        """Axial in the sequences that cover it and deviate most; then the map, axial and coronal."""
-        names = list(finding.deviations or self._scans)[:_MOST_SEQUENCES]
-        axial, coronal = (_Slice.through(plane, finding.peak_mni) for plane in ("axial", "coronal"))
-        tiles = []
-        for name in names:
-            title = f"{name} {signed(finding.deviations[name])} SD" if name in finding.deviations else name
-            tiles.append(_tile(self._grey(name, axial), axial, title))
-        for where in (axial, coronal):
-            tiles.append(_tile(self._heat(names[0], where), where, f"Map on {names[0]}"))
-        for picture, where in ((tiles[0], axial), (tiles[-1], coronal)):
-            around = ndimage.binary_dilation(where.of(outline, order=0), iterations=3)  # so that it hides nothing
-            picture.paste(_OUTLINE, mask=_ring(around))
-        return list(map(_as_url, tiles))
-
-    def overview(self) -> list[str]:
-        slices = [_Slice("axial", height) for height in _OVERVIEW_HEIGHTS]
-        title = self._reference if self._scores is None else f"Map on {self._reference}"
-        return [_as_url(_tile(self._heat(self._reference, where), where, title)) for where in slices]
-
-    def registration(self) -> list[str]:
-        """The reference in three planes and the other sequences in one, under the template's brain and ventricles."""
-        urls = []
-        for plane in PLANES[::-1]:
-            where = _Slice.through(plane, _REGISTRATION_POINT)
-            landmarks = _ring((self._distance(where) < 0) & (where.of(_ventricles()) < 0.5))
-            for name in dict.fromkeys([self._reference, *(self._scans if plane == "axial" else ())]):
-                picture = _tile(self._grey(name, where), where, name)
-                picture.paste(_LANDMARKS, mask=landmarks)
-                urls.append(_as_url(picture))
-        return urls
-
-    def _sample_grey(self, name: str, where: _Slice) -> np.ndarray:
-        shown = self._distance(where) < _SHOWN_BEYOND_BRAIN_MM
-        return in_grey(np.where(shown, where.of(self._scans[name], outside=np.nan), np.nan), self._windows[name])
-
-    def _heat(self, name: str, where: _Slice) -> np.ndarray:
-        grey = self._grey(name, where)
-        if self._scores is None or self._scale is None:
-            return grey
-        scores = where.of(self._scores, order=0, outside=np.nan)
-        coloured = with_heat(grey, scores, self._scale.threshold, self._scale.maximum)
-        coloured[np.isnan(scores) & (self._distance(where) < -4)] = _UNEXAMINED
-        return grey + 0.6 * (coloured - grey)
-
-
-def _window(scan: Layer) -> tuple[float, float]:
-    values = ndimage.map_coordinates(scan.values, apply(scan.to_index, _brain_points()).T[::-1], order=0, cval=np.nan)
-    low, high = grey_range(values)
-    return low, high + 0.2 * (high - low)  # room for what is brighter than any of the brain
-
-
-def _tile(rgb: np.ndarray, where: _Slice, title: str) -> Image.Image:
-    return tile(rgb, where.plane, _ZOOM, title, font_size=24)
-
-
-def _ring(mask: np.ndarray) -> Image.Image:
+def _line(mask: np.ndarray, pixels: tuple[int, int], blur: float, levels: list[int]) -> Image.Image:
     small = Image.fromarray(mask.astype(np.uint8) * 255)
-    large = small.resize((small.width * _ZOOM, small.height * _ZOOM), Image.Resampling.BILINEAR)
-    inside = large.point(lambda value: 255 * (value > 127))
-    return Image.fromarray((np.asarray(inside) > 0) & (np.asarray(inside.filter(ImageFilter.BoxBlur(2))) < 220))
+    blurred = small.filter(ImageFilter.GaussianBlur(blur * small.width / pixels[0]))
+    return blurred.resize(pixels, Image.Resampling.BILINEAR).point(levels)
 
 
-def _as_url(picture: Image.Image) -> str:
+def _with_sides(picture: Image.Image, plane: int) -> Image.Image:
+    size = picture.height // 13
+    for letter, column in zip("AP" if plane == SAGITTAL else "RL", (1, picture.width - size - 1), strict=True):
+        picture.paste(mark := _letter(letter, size), (column, 2), mark)
+    return picture
+
+
+@cache
+def _letter(letter: str, size: int) -> Image.Image:
+    mark, font = Image.new("RGBA", (size, size + 4)), ImageFont.load_default(size)
+    ImageDraw.Draw(mark).text((size / 2, 0), letter, "white", font, "ma", stroke_width=1, stroke_fill="black")
+    return mark
+
+
+def _encoded(picture: Image.Image, title: str, lines: Sequence[str]) -> Picture:
     buffer = io.BytesIO()
     picture.save(buffer, "JPEG", quality=88, subsampling=0)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return Picture(buffer.getvalue(), picture.height / picture.width, title, lines)

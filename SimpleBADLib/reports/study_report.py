@@ -1,6 +1,6 @@
-"""One study's report: a printable, self-contained HTML file."""
+"""What one study's report says and shows, for the HTML page and the PDF alike."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +8,23 @@ import numpy as np
 from ..core import finding_text
 from ..core.method_kinds import METHOD_KINDS
 from ..core.model_card import ModelCard
-from ..core.review import ACCEPTED, REJECTED, ReportNotes
-from ..core.study_record import StudyRecord
+from ..core.notices import NOTE, SHIFT
+from ..core.review import REJECTED, ReportNotes
+from ..core.study_record import Finding, StudyRecord
+from ..core.summary import summary_of
 from ..core.version import VERSION
 from ..findings.outlines import Outline
 from ..io.scans import Scan
-from .key_images import KeyImages, Layer
-from .pages import render
+from ..io.voxel_layouts import voxel_layout
+from . import key_images
+from .document import RESEARCH, Block, Bullets, Document, Figure, Heading, Paragraph, Table
+from .pictured_findings import ROW_LENGTH, PicturedFindings, by_display_rank
+from .remarks import Remarks
+from .slices import AXIAL, Layer, Slices
 
-_PICTURED = 5  # and every accepted finding
+_PURPOSE = "It shows where a head MRI departs from what was expected, and does not replace reading the images."
+_SOURCES = "Template: ICBM152 2009c (Fonov et al.). Region names are derived from FreeSurfer’s Desikan-Killiany atlas."
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,34 +51,141 @@ def study_report(
     scans: Mapping[str, Scan],
     shown: FindingsMap | None,
     identify: bool,
-    verdicts: Mapping[int, str] | None = None,
-) -> str:
-    """`verdicts` are the reader's, by finding. Each begins with one of the words of core/review.py."""
-    transforms = {name: np.array(matrix) for name, matrix in record.transforms.items()}
-    layers = {name: Layer.on(scans[name].values, scans[name].grid, transforms[name]) for name in record.sequences}
-    scale = record.scales.get(record.finding_method or "")
-    images = KeyImages(layers, record.reference, shown.scores if shown else None, scale)
+    remarks: Remarks | None = None,
+) -> Document:
+    remarks = remarks or Remarks()
+    slices = {name: _slices(record, name, scans[name]) for name in record.sequences}
+    blocks: list[Block] = [
+        Paragraph(_PURPOSE, RESEARCH),
+        Heading("Summary"),
+        Paragraph(" ".join(summary_of(record, verdicts=remarks.verdicts))),
+        Paragraph(notes.model, quiet=True),
+        *_notices(record, notes, identify),
+    ]
+    if shown:
+        blocks += _findings(record, slices, shown, remarks) if record.findings else []
+        blocks += _overview(record, slices, shown.scores)
+    blocks += _technique(record, scans, slices, identify)
+    return Document(f"SimpleBAD report: {record.id}" if identify else "SimpleBAD report", blocks)
 
-    said = verdicts or {}
-    standing = [finding for finding in record.findings or [] if said.get(finding.number) != REJECTED]
-    pictures = {}
-    for rank, finding in enumerate(standing):
-        if shown and (rank < _PICTURED or said.get(finding.number, "").startswith(ACCEPTED)):
-            outline = shown.outlines[finding.number]
-            layer = Layer.on(outline.mask, outline.grid, transforms[record.reference])
-            pictures[finding.number] = images.of_finding(finding, layer)
-    return render(
-        "study.html",
-        record=record,
-        scale=scale,
-        identify=identify,
-        model=notes.model,
-        warnings=record.warnings if identify else notes.warnings,
-        verdicts=said,
-        pictures=pictures,
-        overview=images.overview() if shown else [],
-        registration=images.registration(),
-        maps=[METHOD_KINDS[method].title for method in record.scales],
-        text=finding_text,
-        version=VERSION,
+
+def _slices(record: StudyRecord, name: str, scan: Scan) -> Slices:
+    from_template = np.array(record.transforms[name])
+    return Slices(name, scan, from_template, record.layouts.get(name) or voxel_layout(scan, from_template))
+
+
+def _notices(record: StudyRecord, notes: ReportNotes, identify: bool) -> Iterator[Block]:
+    severities = {notice.message if identify else notice.text: notice.severity for notice in record.notices}
+    stored = [] if identify else notes.warnings  # in a result of version 0.1, the only words that name nobody
+    texts = [text for text in dict.fromkeys([*severities, *stored]) if text]
+    if shifts := [text for text in texts if severities.get(text) == SHIFT]:
+        yield Bullets(shifts, finding_text.shifted(record))
+    if warnings := [text for text in texts if severities.get(text) not in (SHIFT, NOTE)]:
+        yield Bullets(warnings, "Warnings")
+    if others := [text for text in texts if severities.get(text) == NOTE]:
+        yield Bullets(others)
+
+
+def _findings(
+    record: StudyRecord, slices: Mapping[str, Slices], shown: FindingsMap, remarks: Remarks
+) -> Iterator[Block]:
+    findings, to_template = record.findings or [], np.linalg.inv(record.transforms[record.reference])
+    standing = [finding for finding in findings if remarks.verdicts.get(finding.number) != REJECTED]
+    outlines = {finding.number: shown.outlines[finding.number].moved(to_template) for finding in standing}
+    pictured = PicturedFindings(slices, standing, outlines)
+    said = {finding.number: text for finding in findings if (text := remarks.on(finding.number))}
+    if said:
+        yield Heading("The reader’s comments and corrections")
+        for finding in (finding for finding in findings if finding.number in said):
+            rejected = "" if finding.number in outlines else f" ({REJECTED})"
+            yield Paragraph(said[finding.number], f"{remarks.title_of(finding)}{rejected}:")
+    if standing:
+        yield Heading("Key images")
+        yield Paragraph(
+            "The patient’s right (R) is on the left. The yellow box is the close-up, green surrounds the finding, "
+            "and the bar is 10 mm.",
+            quiet=True,
+        )
+        yield from pictured.figures(remarks)
+    yield Heading("Findings")
+    yield _table(findings, {number: pictured.image_of(number) for number in outlines}, remarks)
+    yield Paragraph(_legend(record), quiet=True)
+
+
+def _table(findings: Sequence[Finding], images: Mapping[int, str], remarks: Remarks) -> Table:
+    """Columns that no finding fills are left out."""
+    verdicts = remarks.verdicts
+    cells: dict[str, Callable[[Finding], str]] = {
+        "No.": lambda finding: str(finding.number),
+        "Place": finding_text.place_of,
+        "Name": lambda finding: remarks.names.get(finding.number, ""),
+        "Location": lambda finding: finding.location,
+        "Size": lambda finding: _unbroken(finding_text.length_of(finding)),
+        "Volume": lambda finding: _unbroken(finding_text.volume_text(finding.volume_ml)),
+        "Enhancing": lambda finding: _unbroken(finding_text.enhancing_of(finding)),
+        "Signal": lambda finding: finding.pattern or finding_text.deviations_of(finding),
+        "Image": lambda finding: images.get(finding.number, ""),
+        "Strength": finding_text.strength_of,
+        "As strong in healthy studies": finding_text.healthy_rate_of,
+        "Review": lambda finding: verdicts.get(finding.number, ""),
+    }
+    columns = {title: column for title, cell in cells.items() if any(column := list(map(cell, findings)))}
+    rejected = [index for index, finding in enumerate(findings) if verdicts.get(finding.number) == REJECTED]
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), rejected)
+
+
+def _unbroken(text: str) -> str:
+    return text.replace(" ", _NO_BREAK)
+
+
+def _legend(record: StudyRecord) -> str:
+    findings, scale = record.findings or [], record.scales[record.finding_method or ""]
+    axial = {finding.axial_mm is not None for finding in findings}
+    sentences = [f"Size is the longest diameter {'in the axial plane' if axial == {True} else 'in any direction'}."]
+    if axial == {True, False}:
+        sentences.append("For an outline that the reader drew, it is the longest axial one.")
+    if any(finding.deviations and not finding.pattern for finding in findings):
+        sentences.append("The signal is brighter (+) or darker (−) than expected, in standard deviations.")
+    calibration = "" if scale.calibrated else " and is not calibrated on studies like this one"
+    sentences.append(f"Strength is on the scale of the map, whose threshold is {scale.threshold:.1f}{calibration}.")
+    return " ".join([*sentences, "Regions come from an atlas, and are approximate where a mass displaces the brain."])
+
+
+def _overview(record: StudyRecord, slices: Mapping[str, Slices], scores: Layer) -> Iterator[Block]:
+    under = min((slices[name] for name in by_display_rank(slices)), key=lambda each: each.plane != AXIAL)
+    text = "The map goes from red at its threshold to yellow. Blue brain was not examined."
+    yield Heading("Overview")
+    pictures = key_images.overview(under, scores, record.scales[record.finding_method or ""])
+    yield Figure(pictures, ROW_LENGTH, Paragraph(text, quiet=True))
+
+
+def _technique(
+    record: StudyRecord, scans: Mapping[str, Scan], slices: Mapping[str, Slices], identify: bool
+) -> Iterator[Block]:
+    yield Heading("Technique and registration")
+    header = ["Sequence", "Series", "Slices counted", "Aligned to", "Check", "Sharpness", "Brain covered"]
+    rows = [
+        [
+            name,
+            record.series.get(name) or (scans[name].description if name in scans else ""),
+            slices[name].numbering if name in slices else "",
+            "the template" if name == record.reference else record.reference,
+            "passed" if quality.passed else f"dropped: {quality.problem}",
+            f"{quality.sharpness:.2f}",
+            f"{quality.coverage:.0%}",
+        ]
+        for name, quality in record.quality.items()
+    ]
+    yield Table(header, rows)
+    if identify:
+        yield Bullets([f"{name} is {source}" for name, source in record.sequences.items()])
+    text = (
+        "Sharpness, from 0 to 1, is how much of the match is lost when the image is displaced: higher is surer. "
+        "The orange lines are the template’s brain and lateral ventricles. They should follow the patient’s, apart "
+        "from differences in anatomy. The face is left out of every picture."
     )
+    others = [each for name, each in slices.items() if name != record.reference]
+    pictures = key_images.registration(slices[record.reference], others)
+    yield Figure(pictures, ROW_LENGTH + (len(pictures) > ROW_LENGTH), Paragraph(text, quiet=True))
+    maps = ", ".join(METHOD_KINDS[method].title for method in record.scales)
+    yield Paragraph(f"SimpleBAD {VERSION}. Maps: {maps}. {_SOURCES}", quiet=True)

@@ -14,7 +14,8 @@ from ..findings.detection import Findings
 from ..findings.outlines import label_image, resampled
 from ..io.grids import Grid
 from ..methods.protocol import NormalisedStudy, ScoreMap
-from ..reports.key_images import Layer
+from ..reports.document import as_html
+from ..reports.slices import Layer
 from ..reports.study_report import FindingsMap, describe_model, study_report
 from .folders import Images
 from .result import Result
@@ -57,7 +58,7 @@ def assemble(
             record.sequences[name] = file = f"scan_{name}.nrrd"
             images[file] = resampled(scan.values, scan.grid.to_index, scan.stored_grid, order=0), scan.stored_grid
     notes = ReportNotes.of(record, describe_model(card))
-    return Result(record, images, notes, lambda: study_report(record, notes, scans, shown, options.identify))
+    return Result(record, images, notes, lambda: as_html(study_report(record, notes, scans, shown, options.identify)))
 
 
 def _examined(volumes: Mapping[str, torch.Tensor], grid: Grid) -> Images:

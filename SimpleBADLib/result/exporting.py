@@ -1,22 +1,22 @@
-"""Writes a result's reviewed findings as a segmentation, a DICOM SEG and a report."""
+"""Writes a result's reviewed findings as segmentations, a table and a report, and as DICOM objects of their study."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from ..core.atomic import new_folder, refuse_existing
+from ..core.atomic import NO_ROOM, new_folder, refuse_existing
 from ..core.errors import InputError
-from ..core.notices import NOTE, Notice
-from ..core.options import ExportOptions, PathLike
-from ..core.progress import Listener, Stage
-from ..core.review import DICOM_SEGMENTATION_FILE, ReportNotes
+from ..core.notices import NOTE, WARNING, Notice
+from ..core.options import ExportOptions
+from ..core.progress import Failure, Listener, Stage, failure_of
+from ..core.review import DICOM_REPORT_FILE, DICOM_SEGMENTATION_FILE, OUTLINES_FOLDER, PDF_FILE, ReportNotes
 from ..core.study_record import (
     EXAMINED_FILE,
     FINDINGS_TABLE,
     REPORT_FILE,
-    STUDY_FILE,
     Finding,
     StudyRecord,
     examined_file,
@@ -24,17 +24,19 @@ from ..core.study_record import (
 )
 from ..findings.outlines import Outline, label_image, outlines_in
 from ..io.cohorts.selection import as_path
+from ..io.grids import RAS_TO_LPS, Grid, apply
 from ..io.images import read_image
-from ..io.scans import Scan, read_scan
+from ..reports.document import Document, as_html
 from ..reports.findings_table import write_findings_table
-from ..reports.key_images import Layer
+from ..reports.remarks import Remarks
 from ..reports.segmentations import write_segmentations
+from ..reports.slices import Layer
 from ..reports.study_report import FindingsMap, study_report
+from .examined_scans import ExaminedScans, examined_scans, largest_shift, moved
 from .result import Result
-from .reviewing import reviewed
+from .reviewing import Reviewed, reviewed
+from .source_series import SourceSeries, source_series
 from .spaces import template_to_maps
-
-_SAME_IMAGE = 0.999  # the correlation of two conversions of one series
 
 
 @dataclass(frozen=True)
@@ -42,48 +44,97 @@ class Exported:
     folder: Path
     accepted: list[Finding]  # as the reader left them
     dicom: Path | None  # the SEG, if one was written
+    failures: dict[str, str]  # the files that could not be written, each with the cause
+
+
+@dataclass
+class _Output:
+    """The export's folder while it is filled."""
+
+    folder: Path
+    progress: Listener
+    failures: dict[str, str] = field(default_factory=dict)
+
+    @contextmanager
+    def attempt(self, name: str) -> Iterator[Path]:
+        """For a file whose failure must not cost the user the others."""
+        try:
+            yield self.folder / name
+        except Exception as error:  # the DICOM and PDF libraries raise many kinds
+            if isinstance(error, OSError) and error.errno in NO_ROOM:
+                raise
+            (self.folder / name).unlink(missing_ok=True)
+            self.failures[name] = failure_of(error).message or type(error).__name__
+            self.progress(Failure(f"It was not written. {self.failures[name]}", name))
 
 
 def export_result(folder: Path, target: Path, options: ExportOptions, progress: Listener) -> Exported:
-    record, accept, dicom = Result.load(folder).record, options.accept, options.dicom
+    record = Result.load(folder).record
     if record.findings is None or not record.finding_method:
         raise InputError(f"{folder} holds no findings. They come from detect, with the method fused.")
     refuse_existing(target)
-    review = reviewed(folder, record, accept)
     stage = Stage(progress, "Exporting", 3)
-    scans = {name: _scan(folder, record, name) for name in record.sequences}
+    examined = examined_scans(folder, record)
+    review = reviewed(folder, record, options.accept)
+    _announce_motions(folder, record, examined, progress)
+    series = source_series(as_path(options.dicom) if options.dicom else None, record, examined)
     stage.advance()
 
-    grid, accepted = scans[record.reference].stored_grid, review.accepted
-    if grid.is_sheared:
-        grid = grid.isotropic(float(grid.spacing.min()))
-        text = f"{record.reference} has sheared axes, so the segmentation has a grid of its own."
-        progress(Notice("sheared_reference", NOTE, text))
+    grid, accepted, remarks = _label_grid(record, examined, progress), review.accepted, _remarks(record, review)
     labels = label_image({finding.number: review.outlines[finding.number] for finding in accepted}, grid)
-    outlines = outlines_in(labels, grid)
+    outlines, motion = outlines_in(labels, grid), examined.motion_of(record.reference)
     if outside := [str(finding.number) for finding in accepted if finding.number not in outlines]:
         raise InputError(f"The outline of finding {', '.join(outside)} in {folder} lies outside {record.reference}.")
-    with new_folder(target, last=REPORT_FILE) as partial:
-        write_segmentations(partial, labels, grid, accepted)
-        seg = _write_dicom(partial, record, scans, dicom and as_path(dicom), outlines, accepted, progress)
-        stage.advance()
-        write_findings_table(partial / FINDINGS_TABLE, review.findings, record.sequences, review.verdicts)
-        shown = FindingsMap(_scores(folder, record, record.finding_method), review.outlines)
-        revised = replace(record, findings=review.findings)
-        page = study_report(revised, ReportNotes.load(folder), scans, shown, options.identify, review.verdicts)
-        (partial / REPORT_FILE).write_text(page, encoding="utf-8")
+    shown = FindingsMap(_scores(folder, record, record.finding_method), review.outlines)
+    revised, notes = replace(record, findings=review.findings), ReportNotes.load(folder)
+    report = study_report(revised, notes, examined.scans, shown, options.identify, remarks)
     stage.advance()
-    return Exported(target, accepted, target / DICOM_SEGMENTATION_FILE if seg else None)
+
+    with new_folder(target, last=REPORT_FILE) as partial:
+        write_segmentations(
+            partial, labels, moved(grid, motion), {one.number: remarks.title_of(one) for one in accepted}
+        )
+        findings = [_with_peak_moved(finding, motion) for finding in review.findings]
+        write_findings_table(partial / FINDINGS_TABLE, findings, record.sequences, remarks)
+        (partial / REPORT_FILE).write_text(as_html(report), encoding="utf-8")
+        output = _Output(partial, progress)
+        _write_pdf(output, report, [*remarks.texts, *(finding.region for finding in findings)])
+        if series:
+            _write_dicom(output, series, outlines, accepted, remarks, options.identify)
+    stage.advance()
+    seg = target / DICOM_SEGMENTATION_FILE
+    return Exported(target, accepted, seg if seg.exists() else None, output.failures)
 
 
-def _scan(folder: Path, record: StudyRecord, name: str) -> Scan:
-    try:
-        scan = read_scan(folder / record.sequences[name])
-    except InputError as error:
-        raise InputError(f"Export needs the {name} that {folder / STUDY_FILE} names. {error}") from error
-    if scan.fingerprint != record.fingerprints.get(name, scan.fingerprint):
-        raise InputError(f"{scan.path} is no longer the {name} that was examined, and may be another patient's.")
-    return scan
+def _announce_motions(folder: Path, record: StudyRecord, examined: ExaminedScans, progress: Listener) -> None:
+    if record.reference in examined.motions and any((folder / OUTLINES_FOLDER).glob("[!.]*")):
+        raise InputError(
+            f"The header of {examined.scans[record.reference].path} has moved since it was examined, and the outlines "
+            f"in {folder / OUTLINES_FOLDER} may lie in either place. Put the file back as it was, or run detect again."
+        )
+    for name, motion in examined.motions.items():
+        shift = largest_shift(motion, examined.scans[name].grid)
+        text = f"The header of {name} has moved by {shift:.1f} mm since it was examined. The export follows its voxels."
+        record.add_notices([notice := Notice("header_moved", NOTE, text)])
+        progress(notice)
+
+
+def _label_grid(record: StudyRecord, examined: ExaminedScans, progress: Listener) -> Grid:
+    grid = examined.scans[record.reference].stored_grid
+    if not grid.is_sheared:
+        return grid
+    text = f"{record.reference} has sheared axes, so the segmentation has a grid of its own."
+    progress(Notice("sheared_reference", NOTE, text))
+    return grid.isotropic(float(grid.spacing.min()))
+
+
+def _remarks(record: StudyRecord, review: Reviewed) -> Remarks:
+    return Remarks(review.verdicts)
+
+
+def _with_peak_moved(finding: Finding, motion: np.ndarray) -> Finding:
+    peak = apply(RAS_TO_LPS @ motion @ RAS_TO_LPS, np.array(finding.peak_ras))
+    return replace(finding, peak_ras=peak.round(1).tolist())
 
 
 def _scores(folder: Path, record: StudyRecord, method: str) -> Layer:
@@ -93,55 +144,36 @@ def _scores(folder: Path, record: StudyRecord, method: str) -> Layer:
     return Layer.on(scores, grid, template_to_maps(record))
 
 
+def _write_pdf(output: _Output, report: Document, readers_texts: list[str]) -> None:
+    with output.attempt(PDF_FILE) as file:
+        from ..reports.pdf import unprintable, write_pdf
+
+        write_pdf(file, report)
+        if unprintable(" ".join([report.title, *readers_texts])):
+            text = f"The font of {PDF_FILE} lacks some characters of your text. {REPORT_FILE} shows them."
+            output.progress(Notice("unprintable_text", WARNING, text))
+
+
 def _write_dicom(
-    folder: Path,
-    record: StudyRecord,
-    scans: Mapping[str, Scan],
-    named: PathLike | None,
-    outlines: Mapping[int, Outline],
+    output: _Output,
+    series: SourceSeries,
+    outlines: dict[int, Outline],
     accepted: list[Finding],
-    progress: Listener,
-) -> bool:
-    from ..io.dicom.series import stacks_at
+    remarks: Remarks,
+    identify: bool,
+) -> None:
+    with output.attempt(DICOM_REPORT_FILE) as file:
+        from ..reports.dicom_report import write_dicom_report
 
-    source, to_series = scans[record.reference].path, np.eye(4)
-    if named:
-        source, to_series = _examined_series(Path(named), record, scans)
-    if not (stacks := stacks_at(source)):
-        return False
+        if PDF_FILE in output.failures:
+            raise InputError(f"It needs {PDF_FILE}.")
+        pdf = (output.folder / PDF_FILE).read_bytes()
+        write_dicom_report(file, pdf, series.stack.files[0], may_name_patient=identify or bool(remarks.texts))
     if not accepted:
-        progress(Notice("nothing_accepted", NOTE, "No finding is accepted, so there is no DICOM SEG."))
-        return False
-    from ..reports.dicom_segmentation import write_dicom_segmentation
+        output.progress(Notice("nothing_accepted", NOTE, "No finding is accepted, so there is no DICOM SEG."))
+        return
+    with output.attempt(DICOM_SEGMENTATION_FILE) as file:
+        from ..reports.dicom_segmentation import write_dicom_segmentation
 
-    moved = {number: outline.moved(to_series) for number, outline in outlines.items()}
-    write_dicom_segmentation(folder / DICOM_SEGMENTATION_FILE, stacks[0], moved, accepted)
-    return True
-
-
-def _examined_series(place: Path, record: StudyRecord, scans: Mapping[str, Scan]) -> tuple[Path, np.ndarray]:
-    """The series in `place` that is one of the scans, and the transform from the reference's points to its own.
-
-    It is known by its voxels, so that no SEG is filed under another patient, or under a series that has moved.
-    """
-    from ..io.dicom.series import sources_of, stacks_at
-
-    stacks = stacks_at(place)
-    if not stacks:
-        raise InputError(f"{place} holds no DICOM images.")
-    from_reference = np.linalg.inv(record.transforms[record.reference])
-    for name in sorted(scans, key=lambda name: name != record.reference):
-        scan = scans[name]
-        for stack, source in zip(stacks, sources_of(stacks), strict=True):
-            columns, rows = stack.slices[0].size
-            if columns * rows * len({part.position for part in stack.slices}) != scan.values.size:
-                continue
-            if _same_image(series := read_scan(source), scan):
-                return source, series.grid.to_world @ scan.grid.to_index @ record.transforms[name] @ from_reference
-    raise InputError(f"{place} holds none of the series that were examined ({', '.join(scans)}): the voxels differ.")
-
-
-def _same_image(one: Scan, other: Scan) -> bool:
-    if one.values.shape != other.values.shape:
-        return False
-    return bool(np.corrcoef(one.values.ravel()[::7], other.values.ravel()[::7])[0, 1] > _SAME_IMAGE)
+        in_series = {number: outline.moved(series.from_reference) for number, outline in outlines.items()}
+        write_dicom_segmentation(file, series.stack, in_series, accepted, remarks)

@@ -11,7 +11,9 @@ from .signatures import takes
 
 @takes(ExportOptions)
 def export(result: PathLike, out: PathLike, *, progress: Listener = ignore, **options: Any) -> Exported:
-    """Writes the accepted findings for ITK-SNAP, Slicer and DICOM. Gives `folder`, `accepted` and `dicom`.
+    """Writes the accepted findings for ITK-SNAP, Slicer and DICOM, and the report as HTML and PDF.
+
+    Gives `folder`, `accepted`, the `dicom` SEG, and `failures`: the files that could not be written, with the causes.
 
     Parameters
     ----------

@@ -3,15 +3,21 @@ import csv
 import html
 import io
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from SimpleBADLib.core.notices import SHIFT, WARNING, Notice
+from SimpleBADLib.core.notices import NOTE, SHIFT, WARNING, Notice
+from SimpleBADLib.core.review import ReportNotes
 from SimpleBADLib.core.study_record import StudyRecord
+from SimpleBADLib.findings.outlines import Outline
 from SimpleBADLib.io.grids import Grid, affine
-from SimpleBADLib.reports.key_images import KeyImages, Layer
+from SimpleBADLib.io.scans import read_scan
+from SimpleBADLib.reports.document import Figure
+from SimpleBADLib.reports.slices import Layer
+from SimpleBADLib.reports.study_report import FindingsMap, study_report
 from Testing.findings.known_result import a_head, centre_in, centre_of, write_result
 
 
@@ -25,6 +31,7 @@ def result(images, tmp_path_factory):
     notices = [
         Notice("weak_registration", WARNING, "FLAIR registered weakly.", f"FLAIR is {images['FLAIR']}."),
         Notice("not_examined", WARNING, "25% of the brain was not examined."),
+        Notice("series_outranked", NOTE, "Series 4 was passed over."),
         Notice("swap", SHIFT, "FLAIR <b>looks</b> like T1."),
     ]
     return write_result(tmp_path_factory.mktemp("report") / "brain", images, notices=notices)
@@ -54,8 +61,9 @@ def test_the_table_and_the_labels_agree_with_what_was_implanted(result):
 
 def test_the_report_gives_shifts_first_and_names_no_patient(result):
     page = text_of(result)
+    assert page.index("shows 3 findings") < page.index("may mislead") < page.index("<h2>Key images")
     assert page.index("FLAIR &lt;b&gt;looks") < page.index("<h2>Findings") < page.index("FLAIR +6.1 SD, T2 −2.3 SD")
-    assert all(words in page for words in ("site model does better", "orbits and scalp", "FLAIR registered weakly."))
+    assert all(words in page for words in ("No model: the study", "orbits and scalp", "FLAIR registered weakly."))
     assert not re.search(r"Doe|\.nii|http|src=|href=", page + (result / "report.json").read_text())
 
 
@@ -71,18 +79,40 @@ def test_every_notice_and_the_series_reach_the_report_without_their_detail(resul
     assert "2 × 2 × 2 mm" in record.series["FLAIR"] and record.series["FLAIR"] in page
 
 
-def test_a_finding_on_the_right_is_pictured_on_the_left_under_its_outline(result):
+def centre_of_colour(pixels, strong, weak):
+    rows, columns = np.nonzero(pixels[..., strong] - pixels[..., weak] > 80)
+    return np.array([columns.mean(), rows.mean()])
+
+
+def test_a_finding_on_the_right_is_located_on_the_left_and_pictured_within_its_outline(result):
     urls = re.findall(r'src="(data:[^"]*)"', (result / "report.html").read_text(encoding="utf-8"))
-    outlined, _, _, coronal = map(pixels_of, urls[:4])
-    rows, columns = np.nonzero(outlined[..., 1] - outlined[..., 0] > 80)
-    row, column, width = round(rows.mean()), round(columns.mean()), outlined.shape[1]
-    assert column == pytest.approx(width / 2 - 2 * 30.5, abs=2)
-    assert outlined[row, column, 0] > 1.5 * outlined[row, width - column, 0]
-    assert np.nonzero(coronal[..., 0] - coronal[..., 2] > 80)[1].mean() == pytest.approx(column, abs=2)
+    locator, outlined = map(pixels_of, urls[:2])
+    size, (column, row) = len(locator), centre_of_colour(locator, 0, 2).round().astype(int)
+    assert column == pytest.approx(size / 2 - 30.5 * size / 200, abs=7)
+    assert locator[row, column, 0] > 1.5 * locator[row, size - column, 0]
+    assert np.allclose(centre_of_colour(outlined, 1, 0), size / 2, atol=5)
+    assert outlined[size // 2, size // 2, 0] > 1.5 * np.median(outlined[..., 0])
 
 
-def test_pictures_leave_out_the_face():
-    everywhere = np.random.default_rng(0).uniform(1, 2, (40, 40, 40))
-    scan = Layer.on(everywhere, Grid((40, 40, 40), affine(np.eye(3) * 8, -160)))
-    sagittal = pixels_of(KeyImages({"T1": scan}, "T1", None, None).registration()[0])
-    assert sagittal[-70:, :90].max() < 5 and sagittal[100:150, 100:200].mean() > 50
+def test_the_slice_that_is_named_goes_through_the_finding(images, result):
+    grid = read_scan(images["FLAIR"]).stored_grid
+    named = re.findall(r"<td>FLAIR, slice (\d+)/", text_of(result))
+    depths = [(grid.to_index @ [*centre_of(number, "FLAIR"), 1])[2] + 1 for number in (1, 2, 3)]
+    assert np.allclose(list(map(int, named)), depths, atol=1)
+
+
+def test_many_small_findings_share_a_contact_sheet_on_which_each_can_be_seen(images, result):
+    record = StudyRecord.load(result)
+    small = replace(record.findings[1], diameter_mm=5.0)
+    record.findings = [replace(small, number=number) for number in range(1, 41)]
+    record.findings[9].volume_ml, record.findings[19].enhancing_ml = 1.0, 0.01
+    cube = Outline(np.ones((5, 5, 5), bool), Grid((5, 5, 5), affine(np.eye(3), centre_of(2) - 2)))
+    shown = FindingsMap(Layer(np.zeros((1, 1, 1)), np.eye(4)), dict.fromkeys(range(1, 41), cube))
+    scans = {name: read_scan(file) for name, file in images.items()}
+    report = study_report(record, ReportNotes.load(result), scans, shown, identify=False)
+    largest, enhancing, sheet, *_ = (block for block in report.blocks if isinstance(block, Figure))
+    assert largest.caption.lead.startswith("10. Left") and enhancing.caption.lead.startswith("20. Left")
+    assert [int(each.title.split(".")[0]) for each in sheet.pictures] == sorted({*range(1, 41)} - {10, 20})
+    pixels = pixels_of(sheet.pictures[0].url)
+    ring = np.nonzero(pixels[..., 1] - pixels[..., 0] > 80)[1]
+    assert np.ptp(ring) > len(pixels) / 7 and centre_of_colour(pixels[:, : -len(pixels)], 0, 2)[0] > 128 / 2

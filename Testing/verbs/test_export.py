@@ -1,19 +1,25 @@
 import csv
+import errno
 import json
+import re
 import shutil
+from pathlib import Path
 
 import highdicom
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
 
 import SimpleBADLib
 from SimpleBADLib.core.review import Review
+from SimpleBADLib.core.study_record import StudyRecord
 from SimpleBADLib.io.grids import Grid, affine, apply
 from SimpleBADLib.io.images import write_image
 from Testing.findings.known_result import a_head, centre_in, centre_of, write_result
 from Testing.io.dicom_files import classic, enhanced, save
+from Testing.reports.checkers import dicom_errors, text_in_pdf
 
 
 def thick(sequence):
@@ -25,7 +31,9 @@ def thick(sequence):
 
 
 def a_series(sequence, **tags):
-    return classic(sequence, {"T2": 2, "FLAIR": 3}[sequence], *thick(sequence), FrameOfReferenceUID="1.2.3", **tags)
+    return classic(
+        sequence, {"T2": 2, "FLAIR": 3}[sequence], *thick(sequence), **{"FrameOfReferenceUID": "1.2.3"} | tags
+    )
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +99,7 @@ def test_the_seg_refers_to_the_source_and_lies_on_the_same_voxels(tmp_path, form
             ]
         assert source.ImagePositionPatient == position
     seg = highdicom.seg.segread(exported.dicom)
+    assert seg.SpecificCharacterSet == "ISO_IR 192"
     assert (seg.PatientID, seg.StudyInstanceUID) == (series[0].PatientID, series[0].StudyInstanceUID)
     assert seg.get_segment_description(2).segment_label == "3. Midline, pons"
 
@@ -151,3 +160,127 @@ def test_what_cannot_be_exported_is_named(result, tmp_path, simplebad, options, 
     record.write_text(json.dumps(json.loads(record.read_text()) | change))
     status, error = simplebad("export", record.parent, "--out", tmp_path / "out", *options)
     assert status == 2 and cause in error and not (tmp_path / "out").exists()
+
+
+@pytest.fixture(scope="module")
+def exported_dicom(tmp_path_factory):
+    """From a source in Latin-2, with values as anonymisers leave them."""
+    folder = tmp_path_factory.mktemp("dicom")
+    series = a_series("T2", SpecificCharacterSet="ISO_IR 101", PatientName="Wałęsa^Łucja", FrameOfReferenceUID=None)
+    invalid = {"PatientSex": "0000", "PatientBirthDate": "00000000", "StudyTime": "256199", "PatientAge": "41"}
+    invalid |= {"AccessionNumber": "A" * 20, "PatientWeight": ["1", "2"], "LossyImageCompression": "ANON"}
+    for image in series:
+        image.StudyDescription, image.PatientIdentityRemoved = "Głowa", "YES"
+        for keyword, value in invalid.items():
+            kind = pydicom.datadict.dictionary_VR(keyword)
+            image.add(pydicom.DataElement(keyword, kind, value, validation_mode=pydicom.config.IGNORE))
+    save(folder / "dicom", series)
+    result = write_result(folder / "result", {"T2": folder / "dicom"})
+    return SimpleBADLib.export(result, folder / "out", accept="all"), series[0]
+
+
+@pytest.mark.parametrize("name", ["segmentation.dcm", "report.dcm"])
+def test_dicom_objects_keep_the_patients_name_and_drop_invalid_values(exported_dicom, name):
+    exported, source = exported_dicom
+    written = pydicom.dcmread(exported.folder / name)
+    assert not exported.failures and (written.PatientName, written.StudyDescription) == ("Wałęsa^Łucja", "Głowa")
+    assert (written.StudyInstanceUID, written.StudyDate) == (source.StudyInstanceUID, "20240301")
+    assert not (written.PatientSex or written.PatientBirthDate or written.StudyTime or written.get("PatientAge"))
+
+
+@pytest.mark.parametrize(("name", "kind"), [("segmentation.dcm", "Segmentation"), ("report.dcm", "EncapsulatedPDF")])
+def test_dicom_objects_pass_dciodvfy(exported_dicom, name, kind):
+    assert dicom_errors(exported_dicom[0].folder / name, kind) == []
+
+
+def test_the_dicom_document_holds_the_pdf_which_names_the_image_and_nobody(exported_dicom):
+    folder = exported_dicom[0].folder
+    document, pdf = pydicom.dcmread(folder / "report.dcm"), (folder / "report.pdf").read_bytes()
+    assert document.EncapsulatedDocument[: document.EncapsulatedDocumentLength] == pdf
+    assert document.SeriesInstanceUID != pydicom.dcmread(folder / "segmentation.dcm").SeriesInstanceUID
+    image = round(apply(thick("T2")[1].to_index, centre_of(1))[2]) + 1
+    text = text_in_pdf(folder / "report.pdf")
+    assert "shows 3 findings" in text and f"series 2, image {image}" in text and document.BurnedInAnnotation == "NO"
+    assert not any(name in text or name.encode() in pdf.split(b"stream")[-1] for name in ("Doe-", "Wałęsa", "dicom/"))
+
+
+@pytest.mark.parametrize(
+    ("broken", "lost"),
+    [
+        ("highdicom.seg.Segmentation.save_as", ["segmentation.dcm"]),
+        ("reportlab.platypus.SimpleDocTemplate.build", ["report.pdf", "report.dcm"]),
+    ],
+)
+def test_a_file_that_fails_is_named_and_stops_no_other(exported_dicom, tmp_path, simplebad, monkeypatch, broken, lost):
+    def fail(*_, **__):
+        raise RuntimeError("the library gave up")
+
+    monkeypatch.setattr(broken, fail)
+    whole = exported_dicom[0].folder
+    status, errors = simplebad("export", whole.parent / "result", "--out", tmp_path / "out", "--accept=1")
+    assert status == 1 and "the library gave up" in errors and all(f"Failed: {name}" in errors for name in lost)
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {file.name for file in whole.iterdir()} - {*lost}
+
+
+def test_a_disk_that_fills_up_with_the_seg_ends_the_export(exported_dicom, tmp_path, simplebad, monkeypatch):
+    def write_bytes(path, content, write=Path.write_bytes):
+        if path.name == "segmentation.dcm":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", write_bytes)
+    status, error = simplebad("export", exported_dicom[0].folder.parent / "result", f"--out={tmp_path}/a", "--accept=1")
+    assert status == 2 and "the disk is full" in error and not list(tmp_path.iterdir())
+
+
+SHIFTED = affine(Rotation.from_euler("x", 8, degrees=True).as_matrix(), (30, 0, 0))
+
+
+def with_moved_header(result, tmp_path, name, motion=SHIFTED, of_version_one=False):
+    folder, (values, grid) = shutil.copytree(result, tmp_path / "result"), thick(name)
+    write_image(tmp_path / "moved.nii", values, Grid(grid.size, motion @ grid.to_world), compressed=False)
+    record = StudyRecord.load(folder)
+    record.sequences[name], record.layouts = str(tmp_path / "moved.nii"), {} if of_version_one else record.layouts
+    record.save(folder)
+    return folder
+
+
+@pytest.mark.parametrize(("name", "of_version_one"), [("T2", False), ("FLAIR", False), ("T2", True)])
+def test_export_follows_the_voxels_of_a_scan_whose_header_has_moved(result, tmp_path, name, of_version_one):
+    folder = with_moved_header(result, tmp_path, name, of_version_one=of_version_one)
+    out = SimpleBADLib.export(folder, tmp_path / "out", accept="1").folder
+    reference = sitk.ReadImage(StudyRecord.load(folder).sequences["T2"])
+    assert sitk.ReadImage(out / "segmentation.nii.gz").IsSameImageGeometryAs(reference, 1e-3, 1e-4)
+    centre = apply(SHIFTED, centre_of(1)) if name == "T2" else centre_of(1)
+    assert np.allclose(centre_in(out / "segmentation.nii.gz", 1), centre, atol=1)
+    with (out / "findings.csv").open(encoding="utf-8") as file:
+        row = next(csv.DictReader(file))
+    assert np.allclose([float(row[f"ras_{axis}"]) for axis in "xyz"], centre * (-1, -1, 1), atol=0.2)
+    page, before = ((each / "report.html").read_text(encoding="utf-8") for each in (out, result))
+    assert f"The header of {name} has moved" in page and page.count("has moved") == 1
+    assert re.search(r"<td>FLAIR, slice \d+", page)[0] == re.search(r"<td>FLAIR, slice \d+", before)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "motion", "of_version_one", "cause"),
+    [
+        ("T2", affine(1.1 * np.eye(3)), False, "has another voxel size"),
+        ("T2", affine(1.1 * np.eye(3)), True, "has another voxel size"),
+        ("T2", affine(np.diag([-1, 1, 1])), False, "its header was mirrored"),
+        ("FLAIR", SHIFTED, True, "no longer lies where it was examined"),
+    ],
+)
+def test_a_changed_header_that_cannot_be_followed_is_refused(result, tmp_path, name, motion, of_version_one, cause):
+    folder = with_moved_header(result, tmp_path, name, motion, of_version_one)
+    with pytest.raises(SimpleBADLib.InputError, match=cause):
+        SimpleBADLib.export(folder, tmp_path / "out", accept="1")
+    assert not (tmp_path / "out").exists()
+
+
+def test_drawn_outlines_are_refused_once_the_references_header_has_moved(result, tmp_path):
+    folder = with_moved_header(result, tmp_path, "T2")
+    (folder / "outlines").mkdir()
+    grid = Grid((4, 4, 4), affine(np.eye(3), centre_of(1)))
+    write_image(folder / "outlines" / "1.nii.gz", np.ones(grid.shape, np.uint8), grid)
+    with pytest.raises(SimpleBADLib.InputError, match="may lie in either place"):
+        SimpleBADLib.export(folder, tmp_path / "out", accept="1")

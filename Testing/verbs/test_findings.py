@@ -44,7 +44,7 @@ def test_a_study_needs_no_model_and_is_told_that_one_does_better(demo_folder, tm
     sources = f"T1={study / 'T1.nii.gz'}", f"FLAIR={study / 'FLAIR.nii.gz'}"
     status, notes = simplebad("detect", *sources, "--out", tmp_path, "--spacing", 2, "--normal-ranges", "--z-maps")
     record = StudyRecord.load(tmp_path)
-    assert status == 0 and "site model does better" in notes and record.model_id is None and not record.shifts
+    assert status == 0 and "No model: the study" in notes and record.model_id is None and not record.shifts
     assert record.findings[0].side == "right" and record.findings[0].healthy_rate is None
     assert value_at(tmp_path / "z_FLAIR.nii.gz", record.findings[0].peak_ras) > 3
 

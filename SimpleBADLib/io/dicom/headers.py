@@ -35,7 +35,7 @@ _KEYWORDS = """
     DiffusionBValue DiffusionDirectionality ContrastBolusAgent ContrastBolusAgentSequence ContrastBolusVolume
     ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleSlope RescaleIntercept NumberOfFrames Rows Columns
     SamplesPerPixel PhotometricInterpretation BitsAllocated BitsStored PixelRepresentation
-    InstanceNumber SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+    InstanceNumber InstanceNumber SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
 _tag = cache(Tag)
 _TAGS: list[Any] = list(

@@ -61,6 +61,14 @@ def volumes_of(slices: list[Slice]) -> list[list[Slice]]:
     return [list(volume) for volume in zip(*in_order, strict=True)]
 
 
+def image_numbers(slices: list[Slice]) -> list[int]:
+    """Of the first volume's slices: a classic file's instance number, or the number of an enhanced file's frame."""
+    return [
+        int(number_of(part.header, "InstanceNumber") or 0) if part.frame is None else part.frame + 1
+        for part in volumes_of(slices)[0]
+    ]
+
+
 def is_mosaic(part: Slice) -> bool:
     """Siemens tiles a volume's slices into one picture, whose header does not say where each lies."""
     return "MOSAIC" in part.image_type

@@ -1,0 +1,121 @@
+"""The sentences that open a report, fit to be pasted into a radiology report. They name no diagnosis."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from . import finding_text
+from .finding_text import counted, in_words, restricts, volume_text
+from .review import ACCEPTED, REJECTED
+from .study_record import Finding, StudyRecord
+from .totals import totals_of
+
+_UNEXAMINED_CODES = ("not_examined", "sequence_unknown")  # notices whose text says what was left out
+_WHOLE_BRAIN = 0.95  # a sequence's coverage
+_MOST_NUMBERS = 6  # of findings, in one sentence
+_SIDES = {"right": "on the right", "left": "on the left", "midline": "in the midline", "bilateral": "bilateral"}
+
+
+def summary_of(
+    record: StudyRecord, findings: Sequence[Finding] | None = None, verdicts: Mapping[int, str] | None = None
+) -> list[str]:
+    """`findings` are as the reader left them, by default the record's. Rejected ones are left out."""
+    findings, verdicts = record.findings if findings is None else findings, verdicts or {}
+    analysis = f"Automated analysis of {in_words(record.sequences)}"
+    if findings is None:
+        return [f"{analysis} gave maps only. Findings come from the fused map, which was not computed."]
+    standing = [finding for finding in findings if verdicts.get(finding.number) != REJECTED]
+    if standing:
+        sentences = [*_extent(analysis, standing), *_enhancement(standing), *_diffusion(standing, record)]
+    elif findings:
+        sentences = [f"{analysis} left no finding after review.", finding_text.NOT_EXCLUDED]
+    else:
+        sentences = [f"{analysis} gave no finding above the threshold.", finding_text.NOT_EXCLUDED]
+    sentences += [*_unexamined(record, standing), *([finding_text.shifted(record)] if record.shifts else [])]
+    return [*sentences, *_state_of_review(findings, verdicts)]
+
+
+def _extent(analysis: str, findings: Sequence[Finding]) -> list[str]:
+    largest, totals = max(findings, key=lambda finding: finding.volume_ml), totals_of(findings)
+    if totals.count == 1:
+        return [f"{analysis} shows 1 finding: {_described(largest)}."]
+    sides = Counter(map(finding_text.side_of, findings))
+    where = [[f"{sides[side]} {words}" for side, words in _SIDES.items() if sides[side]]]
+    if locations := [f"{part.count} {location}" for location, part in totals.by_location.items()]:
+        where.insert(0, locations)
+    return [
+        f"{analysis} shows {totals.count} findings with a total volume of {volume_text(totals.volume_ml)}: "
+        f"{'; '.join(map(in_words, where))}.",
+        f"The largest is no. {largest.number}: {_described(largest)}.",
+    ]
+
+
+def _described(finding: Finding) -> str:
+    """Such as "right frontal white matter (deep), 12 mm in the axial plane, 0.6 ml, bright on FLAIR"."""
+    place = finding_text.phrase_of(finding)
+    place += f" ({finding.location})" if finding.location and finding.location not in place else ""
+    length = f"{finding_text.length_of(finding)} {'long' if finding.axial_mm is None else 'in the axial plane'}"
+    return ", ".join(filter(None, (place, length, volume_text(finding.volume_ml), finding.pattern)))
+
+
+def _enhancement(findings: Sequence[Finding]) -> list[str]:
+    if not _enhancement_assessed(findings):
+        return []
+    if not (enhancing := [finding for finding in findings if finding.enhancing_ml]):
+        return ["No enhancement was detected."]
+    volume = volume_text(sum(finding.enhancing_ml or 0 for finding in enhancing))
+    if len(findings) == 1:
+        return [f"Its enhancing part measures {volume}."]
+    return [f"Enhancement is seen in {_some(enhancing)}, and measures {volume}."]
+
+
+def _diffusion(findings: Sequence[Finding], record: StudyRecord) -> list[str]:
+    if restricting := [finding for finding in findings if restricts(finding)]:
+        return [f"Restricted diffusion is seen in {_some(restricting)}."] if len(findings) > 1 else []
+    return ["No restricted diffusion was detected."] if _diffusion_assessed(findings, record) else []
+
+
+def _enhancement_assessed(findings: Iterable[Finding]) -> bool:
+    return any(finding.enhancing_ml is not None for finding in findings)
+
+
+def _diffusion_assessed(findings: Sequence[Finding], record: StudyRecord) -> bool:
+    """Findings of version 0.1 have no pattern."""
+    has_both = {"DWI", "ADC"} <= record.sequences.keys()
+    return any(map(restricts, findings)) or (has_both and any(finding.pattern for finding in findings))
+
+
+def _some(findings: Sequence[Finding]) -> str:
+    numbers = [str(finding.number) for finding in findings]
+    if len(numbers) > _MOST_NUMBERS:
+        return counted(len(numbers), "finding")
+    return f"{counted(len(numbers), 'finding')} ({'no.' if len(numbers) == 1 else 'nos.'} {in_words(numbers)})"
+
+
+def _unexamined(record: StudyRecord, findings: Sequence[Finding]) -> list[str]:
+    if findings:
+        assessed = _enhancement_assessed(findings), _diffusion_assessed(findings, record)
+    else:
+        assessed = "T1ce" in record.sequences, "DWI" in record.sequences
+    sentences = []
+    if left := [name for name, done in zip(("enhancement", "restricted diffusion"), assessed, strict=True) if not done]:
+        sentences.append(f"{in_words(left).capitalize()} {'was' if len(left) == 1 else 'were'} not assessed.")
+    if dropped := [name for name, quality in record.quality.items() if not quality.passed]:
+        sentences.append(f"{in_words(dropped)} could not be aligned, and went unexamined.")
+    gaps = [notice.text for notice in record.notices if notice.code in _UNEXAMINED_CODES]
+    covered = {name: quality.coverage for name, quality in record.quality.items() if quality.passed}
+    shares = [f"{share:.0%} on {name}" for name, share in covered.items() if share < _WHOLE_BRAIN]
+    short = [f"The brain is covered to {in_words(shares)}."] if shares else []
+    return [*sentences, *(gaps or short), "The skull, orbits and scalp were not searched for findings."]
+
+
+def _state_of_review(findings: Sequence[Finding], verdicts: Mapping[int, str]) -> list[str]:
+    said = [verdicts.get(finding.number, "") for finding in findings]
+    accepted, rejected = sum(verdict.startswith(ACCEPTED) for verdict in said), said.count(REJECTED)
+    if not accepted and not rejected:
+        return [f"The {'finding has' if len(said) == 1 else 'findings have'} not been reviewed."] if said else []
+    if accepted == len(said):
+        return [f"The reader accepted {'the finding' if accepted == 1 else 'all findings'}."]
+    parts = [f"accepted {counted(accepted, 'finding')}"] if accepted else []
+    parts += [f"rejected {rejected} (not counted above)"] if rejected else []
+    parts += [f"has not reviewed {left}"] if (left := len(said) - accepted - rejected) else []
+    return [f"The reader {in_words(parts)}."]
