@@ -7,7 +7,8 @@ from pathlib import Path
 
 import torch
 
-from .alignment.aligned_study import AlignedStudy, LoadedStudy, align
+from .alignment.aligned_study import AlignedStudy, LoadedStudy
+from .alignment.aligning import align
 from .alignment.template import Region, template_region
 from .core.errors import InputError
 from .core.method_kinds import METHOD_KINDS, chosen_methods, finding_method, method_class
@@ -89,7 +90,7 @@ class Pipeline:
         return self.model.method(name) if self.model else method_class(name)()
 
     def align(self, loaded: LoadedStudy, pictures: Path | None = None) -> AlignedStudy:
-        return align(loaded, self.engine, self.device, pictures)
+        return align(loaded, self.engine, self.device, pictures, self.options.same_patient)
 
     def score(self, aligned: AlignedStudy) -> ScoredStudy:
         region, sequences = self.region, aligned.sequences

@@ -2,30 +2,31 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch.nn.functional import interpolate
 
-from ..core.atomic import replacing_file
 from ..core.documents import digest
-from ..core.errors import InputError, RegistrationError
+from ..core.errors import InputError
 from ..core.notices import WARNING, Notice
 from ..core.sequences import MAX_SEQUENCES
 from ..core.study_record import StudyRecord
 from ..io.images import read_transform
 from ..io.scans import Scan, read_scan
+from ..io.sources import Source
 from ..io.study import Study
 from ..io.voxel_layouts import voxel_layout
-from .picture import registration_picture
+from .contrast import shows_contrast
+from .identity import Identity
 from .quality import WEAK_SHARPNESS
-from .registration import Alignment, register_study
+from .registration import Alignment
 from .resampling import scan_in_region
 from .template import Region, united
 
-_MOST_READERS = 4
+_MOST_READERS, _MOST_UNSTATED = 4, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +34,16 @@ class LoadedStudy:
     study: Study
     scans: dict[str, Scan]
     start: np.ndarray | None
+    wanted: Sequence[str] | None = None
+    unstated: dict[Source, Scan] = field(default_factory=dict)  # those of `study.contrast_unstated`
+    contrast_in_doubt: bool = False
 
     @property
     def content(self) -> str:
         """A hash of all that its registration depends on."""
         images = {name: (scan.fingerprint, scan.grid.to_world.round(4).tolist()) for name, scan in self.scans.items()}
-        return digest(images, None if self.start is None else self.start.tolist())
+        unstated = [scan.fingerprint for scan in self.unstated.values()]
+        return digest(images, None if self.start is None else self.start.tolist(), *unstated)
 
     @property
     def b_value(self) -> float | None:
@@ -49,6 +54,9 @@ def load_study(study: Study, wanted: Sequence[str] | None = None) -> LoadedStudy
     """Reads the study's sequences, or those of `wanted` that it has, in that order."""
     study.require_usable(wanted)
     names = [name for name in wanted or study.images if name in study.images]
+    unstated = study.contrast_unstated[:_MOST_UNSTATED] if not wanted or {"T1", "T1ce"} & set(wanted) else []
+    if unstated and "T1" not in names:
+        names.append("T1")  # until `align` has seen whether it is the T1ce
     if not names:
         files = ", ".join(f"{name}={path}" for name, path in study.images.items())
         raise InputError(f"The study ({files}) has no sequence in common with the model ({', '.join(wanted or [])}).")
@@ -56,7 +64,11 @@ def load_study(study: Study, wanted: Sequence[str] | None = None) -> LoadedStudy
         raise InputError(f"{study.id} has {len(names)} sequences, and the limit is {MAX_SEQUENCES}.")
     with ThreadPoolExecutor(min(_MOST_READERS, torch.get_num_threads())) as readers:
         scans = dict(zip(names, readers.map(read_scan, [study.images[name] for name in names], names), strict=True))
-    return LoadedStudy(study, scans, read_transform(study.start) if study.start else None)
+    candidates = {unstated[0]: scans["T1"]} if unstated else {}
+    for source in unstated[1:]:
+        with suppress(InputError):  # a rival that cannot be read is no rival
+            candidates[source] = read_scan(source, "T1")
+    return LoadedStudy(study, scans, read_transform(study.start) if study.start else None, wanted, candidates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +88,16 @@ class AlignedStudy:
     @property
     def sequences(self) -> list[str]:
         return list(self.scans)
+
+    @property
+    def after_contrast(self) -> list[str]:
+        """The sequences that surely are. An MPRAGE is acquired with or without."""
+        return [
+            name
+            for name, scan in self.scans.items()
+            if (name == "T1ce" and not self.loaded.contrast_in_doubt)
+            or (name == "MPRAGE" and shows_contrast(scan, self.alignment.transforms[name]))
+        ]
 
     @property
     def to_patient(self) -> np.ndarray:
@@ -113,6 +135,9 @@ class AlignedStudy:
             if not quality.passed:
                 text = f"{name} was dropped. It cannot be aligned to {self.alignment.reference}: {quality.problem}."
                 notices.append(Notice("sequence_dropped", WARNING, text, source))
+            elif self.alignment.identities.get(name, Identity.SAME) is not Identity.SAME:
+                text = f"The sulci on {name} and {self.alignment.reference} match poorly. Are both this patient's?"
+                notices.append(Notice("identity_in_doubt", WARNING, text, source))
             elif quality.sharpness < WEAK_SHARPNESS:
                 text = f"{name} registered weakly, as with a large mass or little contrast. Check its alignment."
                 notices.append(Notice("weak_registration", WARNING, text, source))
@@ -138,23 +163,3 @@ class AlignedStudy:
         )
         record.add_notices(self.notices)
         return record
-
-
-def align(loaded: LoadedStudy, engine: str, device: torch.device, pictures: Path | None = None) -> AlignedStudy:
-    """Raises RegistrationError, with a picture in `pictures`, if the reference cannot be aligned."""
-    alignment = register_study(loaded.scans, engine, device, loaded.start)
-    name = alignment.reference
-    if (quality := alignment.quality[name]).passed:
-        return AlignedStudy(loaded, alignment, engine, device)
-    picture = pictures and pictures / f"registration-failed-{loaded.content[:8]}-{engine}.png"
-    if picture:
-        caption = f"Failed registration of {name}. The outline is where the brain should be."
-        with replacing_file(picture) as partial:
-            registration_picture(loaded.scans[name], alignment.transforms[name], caption).save(partial)
-    raise RegistrationError(
-        f"{name} ({loaded.scans[name].path}) cannot be aligned to the template: {quality.problem}. "
-        + (f"See {picture}. " if picture else "")
-        + "Leave this sequence out or, if it shows a whole head, give a starting transform with --start FILE or in a "
-        "cohort table's 'start' column.",
-        picture,
-    )

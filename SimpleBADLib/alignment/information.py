@@ -76,15 +76,20 @@ def _information(joint: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return (joint * log_ratio).sum((-2, -1)), log_ratio
 
 
+def sampled(samples: Samples, level: Level, transforms: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+    """Under each of (n, 4, 4) transforms, the image's (n, points) values, and whether each point is in view."""
+    matrices = torch.from_numpy(level.grid.to_unit @ transforms).to(samples.points)
+    unit_points = samples.points @ matrices[:, :3, :3].mT + matrices[:, None, :3, 3]
+    return sample(level.bins, unit_points.flatten(0, 1), "border").view(len(transforms), -1), level.sees(unit_points)
+
+
 def information_of(samples: Samples, level: Level, transforms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each of (n, 4, 4) transforms, the information in the points that are in view, and their share."""
-    matrices = torch.from_numpy(level.grid.to_unit @ transforms).to(samples.points)
-    unit_points = (samples.points @ matrices[:, :3, :3].mT + matrices[:, None, :3, 3]).flatten(0, 1)
+    values, seen = sampled(samples, level, transforms)
     count, classes = len(transforms), samples.class_count
-    seen = level.sees(unit_points).view(count, -1)
     first_row = torch.arange(count, device=seen.device)[:, None] * (classes + 1)
     rows = first_row + torch.where(seen, samples.classes, classes)  # a spare row takes the points out of view
-    joint, _ = _joint_histogram(sample(level.bins, unit_points, "border")[0], rows.flatten(), count * (classes + 1))
+    joint, _ = _joint_histogram(values.flatten(), rows.flatten(), count * (classes + 1))
     information, _ = _information(joint.view(count, -1, BINS)[:, :classes] @ _parzen_window(seen.device))
     return information.cpu().numpy(), seen.float().mean(1).cpu().numpy()
 
@@ -107,13 +112,18 @@ class Objective:
         self._window = _parzen_window(seen.device)
 
     def __call__(self, transform: np.ndarray) -> tuple[float, np.ndarray]:
-        """The information, and its (3, 4) gradient by the transform's upper rows."""
+        """The similarity, and its (3, 4) gradient by the transform's upper rows."""
         with torch.enable_grad():
             unit_points = transformed(self._to_unit @ transform, self.samples.points).requires_grad_()
             values = sample(self._level.bins, unit_points, "border")[0]
-        joint, cells = _joint_histogram(values.detach(), self.samples.classes, self.samples.class_count)
+        similarity, value_gradient = self.similarity(values.detach())
+        (point_gradient,) = torch.autograd.grad(values, unit_points, value_gradient)
+        matrix_gradient = (point_gradient.T @ self._homogeneous).cpu().numpy() / len(self.samples)
+        return similarity, self._to_unit[:3, :3].T @ matrix_gradient
+
+    def similarity(self, values: torch.Tensor) -> tuple[float, torch.Tensor]:
+        """For the image's values at the points. With it comes its gradient by each, times their number."""
+        joint, cells = _joint_histogram(values, self.samples.classes, self.samples.class_count)
         information, log_ratio = _information(joint @ self._window)
         bin_gradient = (log_ratio @ self._window.T).flatten().diff().float()  # for moving one point up by one bin
-        (point_gradient,) = torch.autograd.grad(values, unit_points, bin_gradient.index_select(0, cells))
-        matrix_gradient = (point_gradient.T @ self._homogeneous).cpu().numpy() / len(self.samples)
-        return float(information), self._to_unit[:3, :3].T @ matrix_gradient
+        return float(information), bin_gradient.index_select(0, cells)

@@ -1,15 +1,14 @@
-"""Maximises the mutual information from one starting transform."""
+"""Maximises the similarity of two images from one starting transform."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..io.grids import affine
-from .information import Level, Objective, Samples
+from .information import Objective
 
 _RADIUS_MM = 50.0  # parameters are scaled so that each unit moves a typical point by about 1 mm
 _MAX_STEPS = 40
 _MIN_POINTS = 128
-_ROUGH_MM = 4  # with longer steps than this, the start is too rough to tell a cut from the brain's edge
 
 
 def about(centre: np.ndarray, linear: np.ndarray, shift: np.ndarray | float = 0.0) -> np.ndarray:
@@ -35,19 +34,18 @@ class _Motion:
 
 
 def climb(
-    samples: Samples, level: Level, start: np.ndarray, rigid: bool, reach_mm: float, tolerance_mm: float
+    objectives: list[Objective], start: np.ndarray, rigid: bool, reach_mm: float, tolerance_mm: float
 ) -> np.ndarray:
-    """BFGS with a trust radius of at most `reach_mm`, so that it stays near the local maximum."""
-    objective = Objective(samples, level, start, rough=reach_mm > _ROUGH_MM)
-    if len(objective.samples) < _MIN_POINTS:
+    """BFGS on their sum, with a trust radius of at most `reach_mm`, so that it stays near the local maximum."""
+    if min(len(objective.samples) for objective in objectives) < _MIN_POINTS:
         return start
-    motion = _Motion(objective.samples.points.mean(0).double().cpu().numpy(), rigid)
+    motion = _Motion(objectives[0].samples.points.mean(0).double().cpu().numpy(), rigid)
 
     def evaluate(transform: np.ndarray) -> tuple[float, np.ndarray]:
-        information, matrix_gradient = objective(transform)
-        return information, motion.gradient(transform, matrix_gradient)
+        values, gradients = zip(*(objective(transform) for objective in objectives), strict=True)
+        return sum(values), motion.gradient(transform, np.sum(gradients, 0))
 
-    transform, (information, gradient) = start, evaluate(start)
+    transform, (similarity, gradient) = start, evaluate(start)
     identity = np.eye(len(gradient))
     inverse_hessian, radius = None, reach_mm / 2
     for _ in range(_MAX_STEPS):
@@ -57,15 +55,15 @@ def climb(
             break
         step *= min(1, radius / length)
         candidate = motion.moved(transform, step)
-        new_information, new_gradient = evaluate(candidate)
+        new_similarity, new_gradient = evaluate(candidate)
         change = gradient - new_gradient
         if (curvature := step @ change) > 0:
             if inverse_hessian is None:
                 inverse_hessian = identity * (step @ step) / curvature
             projector = identity - np.outer(step, change) / curvature
             inverse_hessian = projector @ inverse_hessian @ projector.T + np.outer(step, step) / curvature
-        if new_information > information:
-            transform, information, gradient = candidate, new_information, new_gradient
+        if new_similarity > similarity:
+            transform, similarity, gradient = candidate, new_similarity, new_gradient
             radius = min(2 * radius, reach_mm)
         else:
             radius = min(length, radius) / 2

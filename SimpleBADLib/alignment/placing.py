@@ -1,16 +1,15 @@
 """Finds where a study's mask or a user's map lies."""
 
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from ..core.errors import InputError
 from ..io.grids import Grid
 from ..io.masks import Mask
 from ..io.scans import read_scan
 from .aligned_study import AlignedStudy
-from .masks import Placement, fit_of, mask_in_region, place
-from .registration import Alignment, register_study
+from .masks import CROP, Placement, fit_of, mask_in_region, place
+from .registration import register_beside
 from .template import template_region
 
 _MOST_OF_THE_BRAIN = 0.5
@@ -22,18 +21,16 @@ def locate(path: Path, grid: Grid, drawn_on: str | None, study: AlignedStudy) ->
     unread = [name for name in loaded.study.images if name not in scans]
     if drawn_on:
         unread = [name for name in unread if name.lower() == drawn_on.lower()]
-    elif any(fit_of(grid, scan.grid) > 1 for scan in scans.values()):
+    elif any(fit_of(grid, scan.grid) >= CROP for scan in scans.values()):
         unread = []
     for name in unread:
         scan = read_scan(loaded.study.images[name], name)
-        if drawn_on or fit_of(grid, scan.grid) > 1 or grid.size == scan.stored_grid.size:
-            reference = alignment.reference
-            both = register_study({reference: scans[reference], name: scan}, "torch", device, loaded.start, reference)
-            if len(both.passed) < 2:
+        if drawn_on or fit_of(grid, scan.grid) >= CROP or grid.size == scan.stored_grid.size:
+            if (transform := register_beside(scan, scans, alignment, device)) is None:
                 raise InputError(f"{path} was drawn on {name}, which could not be aligned.")
-            moved = both.transforms[name] @ np.linalg.inv(both.transforms[reference]) @ alignment.transforms[reference]
-            transforms, quality = alignment.transforms | {name: moved}, both.quality | alignment.quality
-            scans, alignment = scans | {name: scan}, Alignment(reference, transforms, quality, alignment.stripped)
+            quality = alignment.quality | {name: alignment.quality[alignment.reference]}  # only `passed` is read
+            alignment = replace(alignment, transforms=alignment.transforms | {name: transform}, quality=quality)
+            scans = scans | {name: scan}
     return place(path, grid, scans, alignment, drawn_on)
 
 

@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..io.grids import affine, apply
+from .edges import Edges
 from .information import Samples
 from .optimiser import about
 from .pyramid import RESOLUTIONS_MM, Pyramid
@@ -41,6 +43,11 @@ class Problem:
     @property
     def rigid(self) -> bool:
         return self.reference is not None
+
+    @cached_property
+    def edges(self) -> Edges:
+        """For a match to the template."""
+        return Edges(self.moving)
 
     def starts(self, any_pose: bool) -> np.ndarray:
         """(n, 4, 4) guesses: the brain's centre at each landmark, under the poses that heads are scanned in."""

@@ -1,23 +1,26 @@
 """Aligns a study: its reference to the template, and the other sequences to the reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
 from ..core.sequences import by_preference_as_reference, is_diffusion
 from ..core.study_record import Quality
+from ..io.grids import apply
 from ..io.scans import Scan
 from . import ants_engine, torch_engine
+from .identity import Identity, identity_of
 from .problem import Problem
 from .pyramid import RESOLUTIONS_MM, Pyramid
-from .quality import check, sharpness_limits
-from .resampling import sample, transformed
-from .samples import scalp_points
+from .quality import check, is_sure, needs_second_opinion
+from .samples import is_stripped, template_points
 
 _WHOLE_HEAD_MM = 100
 _SLAB_SHARE = 0.8  # of the deepest sequence
-_LEAST_SCALP_COVERAGE = 0.35
+_LEAST_EDGES, _SAME_MATCH_MM = 0.3, 2.5
+
+Match = tuple[np.ndarray, Quality]
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Alignment:
     transforms: dict[str, np.ndarray]  # from template points to the sequence's; failed ones are there to be shown
     quality: dict[str, Quality]
     stripped: bool
+    identities: dict[str, Identity] = field(default_factory=dict)  # whether each shows the reference's person
 
     @property
     def passed(self) -> dict[str, np.ndarray]:
@@ -45,15 +49,27 @@ def register_study(
     others = [name for name in order if name != reference]
     pyramid = Pyramid(scans[reference], device)
     to_reference, reference_quality = _register(Problem.to_template(pyramid), reference, engine, start)
-    transforms, quality = {reference: to_reference}, {reference: reference_quality}
+    transforms, quality, identities = {reference: to_reference}, {reference: reference_quality}, {}
     for name in others if reference_quality.passed else []:
         if twin := next((done for done in transforms if _one_acquisition(scans, done, name)), None):
             transforms[name], quality[name] = transforms[twin], quality[twin]
-        else:
-            twins = [scans[name], *(scans[other] for other in others if _one_acquisition(scans, name, other))]
-            rigid, quality[name] = _register_any(twins, name, pyramid, to_reference, engine, device)
-            transforms[name] = rigid @ to_reference
-    return Alignment(reference, transforms, quality, _is_stripped(pyramid, to_reference))
+            continue
+        twins = [scans[name], *(scans[other] for other in others if _one_acquisition(scans, name, other))]
+        moving, (rigid, quality[name]) = _register_any(twins, name, pyramid, to_reference, engine, device)
+        transforms[name] = rigid @ to_reference
+        # What fits the template but not the reference may be another person's head, and not merely a bad scan.
+        if quality[name].passed or _register(Problem.to_template(moving), name, "torch", None)[1].passed:
+            identities[name] = identity_of(reference, pyramid, to_reference, name, moving, transforms[name])
+    return Alignment(reference, transforms, quality, is_stripped(pyramid, to_reference), identities)
+
+
+def register_beside(
+    scan: Scan, scans: dict[str, Scan], alignment: Alignment, device: torch.device
+) -> np.ndarray | None:
+    """The transform from the template for one more scan of a registered study, or None if it cannot be aligned."""
+    reference, to_reference = Pyramid(scans[alignment.reference], device), alignment.transforms[alignment.reference]
+    rigid, quality = _register(Problem.to_reference(Pyramid(scan, device), reference, to_reference), "", "torch", None)
+    return rigid @ to_reference if quality.passed else None
 
 
 def _reference_among(order: list[str], scans: dict[str, Scan]) -> str:
@@ -80,23 +96,24 @@ def _one_acquisition(scans: dict[str, Scan], first: str, second: str) -> bool:
 
 def _register_any(
     twins: list[Scan], sequence: str, reference: Pyramid, to_reference: np.ndarray, engine: str, device: torch.device
-) -> tuple[np.ndarray, Quality]:
+) -> tuple[Pyramid, Match]:
     """The best match among the images of one acquisition. A coil's profile can mislead a b0, but no ADC."""
     results = []
     for scan in twins:
         problem = Problem.to_reference(Pyramid(scan, device), reference, to_reference)
-        results.append(_register(problem, sequence, engine, None))
-        if results[-1][1].passed and results[-1][1].sharpness >= sharpness_limits(problem)[1]:
+        _, quality = match = _register(problem, sequence, engine, None)
+        results.append((problem.moving, match))
+        if is_sure(problem, quality):
             break
-    return max(results, key=lambda result: result[1].rank)
+    return max(results, key=lambda result: result[1][1].rank)
 
 
-def _register(problem: Problem, sequence: str, engine: str, start: np.ndarray | None) -> tuple[np.ndarray, Quality]:
-    def by_engine(torch_result: np.ndarray, ants_start: np.ndarray | None) -> tuple[np.ndarray, Quality]:
+def _register(problem: Problem, sequence: str, engine: str, start: np.ndarray | None) -> Match:
+    def by_engine(torch_result: np.ndarray, ants_start: np.ndarray | None) -> Match:
         """ANTs takes from the torch engine's result whether the scan is stripped and, on a retry, where to start."""
         if engine != "ants":
             return torch_result, check(problem, torch_result)
-        stripped = not problem.rigid and _is_stripped(problem.moving, torch_result)
+        stripped = not problem.rigid and is_stripped(problem.moving, torch_result)
         found = ants_engine.solve(problem, sequence, stripped, ants_start)
         if found is None:
             return torch_result, Quality(False, 0.0, 0.0, 0.0, "ANTs found no transform")
@@ -104,16 +121,26 @@ def _register(problem: Problem, sequence: str, engine: str, start: np.ndarray | 
 
     first_try = torch_engine.solve(problem, start)
     result = _, quality = by_engine(first_try, start)
-    if quality.passed and quality.sharpness >= sharpness_limits(problem)[1]:
-        return result
-    retry = torch_engine.search_widely(problem, first_try, start)
-    return max(result, by_engine(retry, retry), key=lambda candidate: candidate[1].rank)
+    if not is_sure(problem, quality):
+        retry = torch_engine.search_widely(problem, first_try, start)
+        result = max(result, by_engine(retry, retry), key=lambda candidate: candidate[1].rank)
+    if needs_second_opinion(problem, *result):
+        for stripped in [is_stripped(problem.moving, result[0])] if result[1].passed else [False, True]:
+            retry = torch_engine.search_by_edges(problem, stripped, result[0], start)
+            if _improves(problem, stripped, candidate := by_engine(retry, retry), result):
+                result = candidate
+    return result
 
 
-def _is_stripped(pyramid: Pyramid, transform: np.ndarray) -> bool:
-    """Whether padding lies where the scalp would be."""
-    scan, level = pyramid.scan, pyramid.levels[RESOLUTIONS_MM[0]]
-    points = transformed(transform, scalp_points())
-    points = points[level.sees(transformed(level.grid.to_unit, points))]
-    covered = sample(torch.from_numpy(scan.covered)[None].float(), transformed(scan.grid.to_unit, points))
-    return bool(covered.mean() < _LEAST_SCALP_COVERAGE)
+def _improves(problem: Problem, stripped: bool, new: Match, old: Match) -> bool:
+    """The two measures differ slightly even where both are right. Models were trained by mutual information."""
+    if not (new[1].passed and old[1].passed):
+        return new[1].passed
+    new_edges, old_edges = (problem.edges.correlation(stripped, transform) for transform, _ in (new, old))
+    return new_edges > max(old_edges, _LEAST_EDGES) and displacement_mm(new[0], old[0]) > _SAME_MATCH_MM
+
+
+def displacement_mm(first: np.ndarray, second: np.ndarray) -> float:
+    """How far two transforms from the template disagree, on average over the brain."""
+    points = template_points(RESOLUTIONS_MM[-1]).numpy()
+    return float(np.linalg.norm(apply(first, points) - apply(second, points), axis=1).mean())

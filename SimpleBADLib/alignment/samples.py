@@ -8,7 +8,7 @@ import torch
 from ..io.grids import apply
 from .filters import smooth
 from .information import BINS, Samples
-from .pyramid import Pyramid
+from .pyramid import RESOLUTIONS_MM, Pyramid
 from .resampling import sample, transformed
 from .template import template_image
 
@@ -18,6 +18,7 @@ _ZONE_EDGES_MM = (0.0, 6.0, 12.0, 18.0)
 _ANCHOR_DEPTH_MM = 10
 _T1_CLASSES, _T2_CLASSES = 8, 4
 _TEMPLATE_RESOLUTION_MM = 2
+_LEAST_SCALP_COVERAGE = 0.35
 _SCALP_MM, _ABOVE_FACE_MM, _SCALP_POINTS = (6, 14), -20, 2048
 
 
@@ -42,6 +43,12 @@ def _candidates() -> tuple[torch.Tensor, torch.Tensor]:
     return points, template_at("brain_distance", points)
 
 
+def points_within(reach_mm: float, count: int) -> torch.Tensor:
+    """(count, 3) in the brain and up to `reach_mm` beyond it."""
+    points, distance = _candidates()
+    return points[distance < reach_mm][:count]
+
+
 @cache
 def template_points(resolution: int) -> torch.Tensor:
     """(n, 3) in and around the brain.
@@ -49,13 +56,15 @@ def template_points(resolution: int) -> torch.Tensor:
     Coarse levels see the scalp and the air too, or else the brain's outline can settle on the scalp of a scan with
     little contrast inside. The finest level sees only the brain and its rim, which is what must fit.
     """
-    points, distance = _candidates()
-    return points[distance < _REACH_MM[resolution]][: POINT_COUNTS[resolution]]
+    return points_within(_REACH_MM[resolution], POINT_COUNTS[resolution])
 
 
 @cache
 def _anchors(resolution: int) -> torch.Tensor:
-    points = template_points(resolution)
+    return anchors_of(template_points(resolution))
+
+
+def anchors_of(points: torch.Tensor) -> torch.Tensor:
     inwards = torch.nn.functional.normalize(torch.from_numpy(brain_centre()).float() - points)
     for _ in range(3):  # the way to the centre is not always the shortest way in
         points = points + inwards * (template_at("brain_distance", points) + _ANCHOR_DEPTH_MM).clamp(min=0)[:, None]
@@ -63,11 +72,18 @@ def _anchors(resolution: int) -> torch.Tensor:
 
 
 @cache
-def scalp_points() -> torch.Tensor:
+def _scalp_points() -> torch.Tensor:
     """(n, 3) in the skull and scalp, above the face."""
     points, distance = _candidates()
     scalp = (distance > _SCALP_MM[0]) & (distance < _SCALP_MM[1])
     return points[scalp & (points[:, 2] > _ABOVE_FACE_MM)][:_SCALP_POINTS]
+
+
+def is_stripped(scan: Pyramid, transform: np.ndarray) -> bool:
+    """Whether padding lies where the scalp would be."""
+    level = scan.levels[RESOLUTIONS_MM[0]]
+    unit_points = transformed(level.grid.to_unit @ transform, _scalp_points().to(level.bins.device))
+    return bool(sample(level.covered, unit_points[level.sees(unit_points)]).mean() < _LEAST_SCALP_COVERAGE)
 
 
 def _quantile_bins(values: torch.Tensor, count: int) -> torch.Tensor:

@@ -1,8 +1,10 @@
 """The default engine: rank many coarse starts, refine the best few, and finish the winner."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from .information import information_of
+from .information import Objective, information_of
 from .optimiser import about, climb
 from .problem import Problem
 from .pyramid import RESOLUTIONS_MM
@@ -12,7 +14,7 @@ from .samples import brain_centre
 _COARSE, _MIDDLE, _FINE = RESOLUTIONS_MM
 _TOLERANCE_MM = {_COARSE: 0.3, _MIDDLE: 0.1, _FINE: 0.02}
 _RANKING_POINTS = 1024
-_STARTS, _WIDE_STARTS = 3, 16
+_STARTS, _WIDE_STARTS, _EDGE_STARTS = 3, 16, 4
 _SCALP_TO_BRAIN = ((0.92, 0.92, 0.92), (0.85, 0.87, 0.87))  # scales along x, y and z
 
 
@@ -41,6 +43,23 @@ def search_widely(problem: Problem, doubtful: np.ndarray, start: np.ndarray | No
     return max(finished, key=lambda transform: check(problem, transform).rank)
 
 
+def search_by_edges(problem: Problem, stripped: bool, doubtful: np.ndarray, start: np.ndarray | None) -> np.ndarray:
+    """The second retry of a match to the template. The mutual information joins in only at the end."""
+
+    def climbed(resolution: int, guess: np.ndarray, rigid: bool = False, also: Sequence[Objective] = ()) -> np.ndarray:
+        objective = problem.edges.objective(resolution, stripped, guess, rough=resolution == _COARSE)
+        return climb([objective, *also], guess, rigid, resolution, _TOLERANCE_MM[resolution])
+
+    candidates = [doubtful]
+    for starts in [problem.starts(False), problem.starts(True)] if start is None else [problem.starts_around(start)]:
+        order = np.argsort(-problem.edges.merit(_COARSE, stripped, starts, _RANKING_POINTS), kind="stable")
+        candidates += [climbed(_COARSE, climbed(_COARSE, guess, rigid=True)) for guess in starts[order[:_EDGE_STARTS]]]
+    refined = np.stack([climbed(_MIDDLE, candidate) for candidate in candidates])
+    merit = problem.edges.merit(_MIDDLE, stripped, refined) * [is_plausible(transform) for transform in refined]
+    best = refined[merit.argmax()]
+    return climbed(_FINE, best, also=[Objective(problem.samples[_FINE], problem.moving.levels[_FINE], best)])
+
+
 def _best_starts(problem: Problem, starts: np.ndarray, count: int) -> list[np.ndarray]:
     best = list(starts[np.argsort(-_merit(problem, _COARSE, starts, _RANKING_POINTS), kind="stable")[:count]])
     return [np.eye(4), *best[:-1]] if problem.rigid else best  # within a study, the headers are usually nearly right
@@ -52,7 +71,8 @@ def _ranked(problem: Problem, transforms: list[np.ndarray]) -> list[np.ndarray]:
 
 def _climb(problem: Problem, resolution: int, start: np.ndarray, rigid: bool = False) -> np.ndarray:
     samples, level = problem.samples[resolution], problem.moving.levels[resolution]
-    return climb(samples, level, start, rigid or problem.rigid, resolution, _TOLERANCE_MM[resolution])
+    objective = Objective(samples, level, start, rough=resolution == _COARSE)
+    return climb([objective], start, rigid or problem.rigid, resolution, _TOLERANCE_MM[resolution])
 
 
 def _merit(problem: Problem, resolution: int, transforms: np.ndarray, points: int | None = None) -> np.ndarray:

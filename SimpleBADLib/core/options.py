@@ -102,6 +102,7 @@ class ReadOptions(Options):
 class AlignOptions(ReadOptions):
     spacing: int | None = option(None, "voxel size in mm (default: the model's, or 1)", type=int, choices=SPACINGS)
     engine: str | None = option(None, "for registration (default: the model's, or torch)", choices=ENGINES)
+    same_patient: bool = option(False, "go on where the scans seem to show two people", action="store_true")
     device: str = _device()
 
 

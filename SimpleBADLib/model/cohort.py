@@ -7,7 +7,8 @@ from pathlib import Path
 
 import torch
 
-from ..alignment.aligned_study import LoadedStudy, align, load_study
+from ..alignment.aligned_study import LoadedStudy, load_study
+from ..alignment.aligning import align
 from ..alignment.masks import mask_in_region
 from ..alignment.normalisation import standardise_
 from ..alignment.placing import locate_lesions
@@ -78,13 +79,15 @@ class Caching(StudyJob):
     methods: list[str]  # those that keep more of a study than its normalised values
     lease: Lease
     device: torch.device
+    same_patient: bool
 
     def read(self, study: Study) -> _Inputs:
         loaded, mask = load_study(study, self.sequences), read_study_mask(study)
         return _Inputs(loaded, mask, digest(loaded.content, mask and mask.content))
 
     def target(self, inputs: _Inputs) -> Path:
-        key = digest(inputs.content, VERSION, _LAYOUT, self.engine, self.spacing, self.region, self.methods)
+        settings = self.engine, self.spacing, self.region, self.methods, self.same_patient
+        key = digest(inputs.content, VERSION, _LAYOUT, *settings)
         return self.lease.pin(self.lease.cache.aligned / f"{key}.safetensors")
 
     def recall(self, inputs: _Inputs, target: Path) -> TrainingStudy | None:
@@ -94,7 +97,8 @@ class Caching(StudyJob):
         return facts and _usable(inputs, target, facts)
 
     def make(self, inputs: _Inputs, target: Path) -> TrainingStudy:
-        study, mask = align(inputs.loaded, self.engine, self.device, self.lease.cache.pictures), inputs.mask
+        mask, pictures = inputs.mask, self.lease.cache.pictures
+        study = align(inputs.loaded, self.engine, self.device, pictures, self.same_patient)
         stripped, notices, prepared = study.alignment.stripped, study.notices, []
         region = template_region(self.region or ("brain" if stripped else "head"), self.spacing)
         study.resample(region, *(method_class(name).region_read(study, region) for name in self.methods))

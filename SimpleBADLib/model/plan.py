@@ -27,6 +27,7 @@ class TrainingPlan:
     region: str | None
     settings: Settings
     existing: ModelCard | None  # the model in `out`
+    same_patient: bool
 
     def cost(self, region: str) -> TrainingCost:
         images = sum(name in study.images for study in self.selection.studies for name in self.sequences)
@@ -59,6 +60,7 @@ def plan_training(selection: Selection, out: Path, options: TrainOptions, listen
             options.epochs,
         ),
         existing,
+        options.same_patient,
     )
     if existing and not (only_adds if new else (only_adds or names == existing.methods) and _has_made(plan, existing)):
         refuse_existing(out)

@@ -37,7 +37,9 @@ def train_model(plan: TrainingPlan, lease: Lease, runner: Runner) -> TrainingRes
         require_room_to_train(plan, cache)
     methods = [*(plan.existing.methods if plan.existing else ()), *plan.methods]
     preparing = [name for name in methods if method_class(name).keeps_more]
-    job = Caching(plan.sequences, settings.engine, plan.spacing, plan.region, preparing, lease, runner.device)
+    job = Caching(
+        plan.sequences, settings.engine, plan.spacing, plan.region, preparing, lease, runner.device, plan.same_patient
+    )
     aligned = align_cohort(plan.selection.studies, job, runner)
     studies = list(aligned.done.values())
     summary, region = summarise(plan, studies), template_region(studies[0].facts.region, plan.spacing)

@@ -9,6 +9,7 @@ from ..core.progress import Listener, ignore, tracked
 from ..io.cohorts.selection import Input, as_path, select
 from ..io.images import write_image
 from ..io.scans import read_scan
+from ..io.study import Study
 from .signatures import takes
 
 
@@ -29,8 +30,26 @@ def convert(source: Input, out: PathLike, *, progress: Listener = ignore, **opti
     study, folder = select(source, None, progress, ReadOptions(**options).assign).only_study(), as_path(out)
     study.require_usable()
     refuse_existing(folder)
+    if study.contrast_unstated:  # a file named T1.nrrd would state it
+        study = _named_by_contrast(study, progress)
     with new_folder(folder) as partial:
         for name, image in tracked(study.images.items(), "Converting", progress):
             scan = read_scan(image, name)
             write_image(partial / f"{name}.nrrd", scan.values, scan.grid, compressed=False)
     return folder
+
+
+def _named_by_contrast(study: Study, progress: Listener) -> Study:
+    import torch
+
+    from ..alignment.aligned_study import load_study
+    from ..alignment.aligning import named_by_contrast
+    from ..alignment.registration import register_study
+
+    loaded, cpu = load_study(study, ["T1", "T1ce"]), torch.device("cpu")
+    if not (alignment := register_study(loaded.scans, "torch", cpu)).passed:
+        return study
+    named, _ = named_by_contrast(loaded, alignment, cpu)
+    for notice in (notice for notice in named.notes if notice not in study.notes):
+        progress(notice)
+    return named

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from ..alignment.aligned_study import LoadedStudy, align
+from ..alignment.aligned_study import LoadedStudy
+from ..alignment.aligning import align
 from ..alignment.template import Region, model_grid
 from ..core.options import PathLike, RegisterOptions
 from ..core.progress import Listener, Stage, ignore
@@ -38,7 +39,7 @@ def register(source: Input, out: PathLike, *, progress: Listener = ignore, **opt
 
     def run(device: torch.device) -> BatchResult:
         engine, spacing = chosen.engine or "torch", chosen.spacing or 1
-        job = Registration(None, engine, as_path(out), selection.is_cohort, spacing, device)
+        job = Registration(None, engine, as_path(out), selection.is_cohort, spacing, device, chosen.same_patient)
         runner = Runner(device, chosen.scheduler, chosen.device, progress, selection.is_cohort)
         return write_folders(selection, job, runner, Stage(progress, "Registering", len(selection.studies)))
 
@@ -54,13 +55,14 @@ def _whole_grid(spacing: int) -> Region:
 class Registration(FolderJob):
     spacing: int
     device: torch.device
+    same_patient: bool = False
 
     @property
     def settings(self) -> object:
         return "register", self.engine, self.spacing
 
     def write(self, inputs: LoadedStudy, folder: Path) -> None:
-        study, whole = align(inputs, self.engine, self.device, self.out), _whole_grid(self.spacing)
+        study, whole = align(inputs, self.engine, self.device, self.out, self.same_patient), _whole_grid(self.spacing)
         volumes = study.values_in(whole).nan_to_num().unflatten(1, whole.mask.shape).cpu().numpy()
         images = {map_file(name): (volume, whole.grid) for name, volume in zip(study.sequences, volumes, strict=True)}
         with writing(folder, images):

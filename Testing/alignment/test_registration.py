@@ -41,6 +41,16 @@ def a_head():
     return make_study(1, sequences=("T1", "T2", "FLAIR", "DWI_b0", "DWI", "ADC"))
 
 
+def assert_equals_with_gradient(objective, plain, transform, tolerance):
+    similarity, gradient = objective(transform)
+    assert similarity == pytest.approx(plain(transform), rel=1e-5)
+    for entry in np.ndindex(3, 4):
+        nudge = np.zeros((4, 4))
+        nudge[entry] = 1e-5
+        slope = (plain(transform + nudge) - plain(transform - nudge)) / 2e-5
+        assert gradient[entry] == pytest.approx(slope, rel=0.02, abs=tolerance)
+
+
 def test_the_information_and_its_gradient_equal_a_plain_transcription(a_head):
     problem = Problem.to_template(Pyramid(as_scan(*a_head.images["T1"], "T1"), CPU))
     level, transform = problem.moving.levels[4], a_head.transforms["T1"] @ a_move((3, 0, 2), (2, 1, -3))
@@ -56,13 +66,7 @@ def test_the_information_and_its_gradient_equal_a_plain_transcription(a_head):
         joint /= joint.sum()
         return (joint * np.log(joint / np.outer(joint.sum(1), joint.sum(0)))).sum()
 
-    information, gradient = objective(transform)
-    assert information == pytest.approx(plain(transform), rel=1e-5)
-    for entry in np.ndindex(3, 4):
-        nudge = np.zeros((4, 4))
-        nudge[entry] = 1e-5
-        slope = (plain(transform + nudge) - plain(transform - nudge)) / 2e-5
-        assert gradient[entry] == pytest.approx(slope, rel=0.02, abs=2e-4)
+    assert_equals_with_gradient(objective, plain, transform, tolerance=2e-4)
 
 
 def test_a_study_is_aligned_repeatably_and_its_diffusion_images_share_a_transform(a_head):

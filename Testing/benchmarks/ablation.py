@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 import SimpleBADLib
-from SimpleBADLib.alignment.aligned_study import align, load_study
+from SimpleBADLib.alignment.aligned_study import load_study
+from SimpleBADLib.alignment.aligning import align
 from SimpleBADLib.alignment.masks import mask_in_region
 from SimpleBADLib.alignment.placing import locate
 from SimpleBADLib.alignment.skull import inside_skull

@@ -14,7 +14,8 @@ from scipy.spatial.transform import Rotation
 
 import SimpleBADLib
 from SimpleBADLib.alignment import ants_engine
-from SimpleBADLib.alignment.aligned_study import align, load_study
+from SimpleBADLib.alignment.aligned_study import load_study
+from SimpleBADLib.alignment.aligning import align
 from SimpleBADLib.alignment.optimiser import about
 from SimpleBADLib.alignment.problem import Problem
 from SimpleBADLib.alignment.pyramid import Pyramid
