@@ -4,6 +4,7 @@ import colorsys
 import math
 from collections.abc import Iterable
 
+from .change import ENLARGED, RESOLVED, SMALLER
 from .study_record import Finding, StudyRecord
 
 NO_MODEL = "No model: the study was compared with the template and with its own tissue."
@@ -89,7 +90,16 @@ def length_of(finding: Finding) -> str:
 
 
 def size_of(finding: Finding) -> str:
-    return f"{length_of(finding)}, {volume_text(finding.volume_ml)}"
+    """With the volume in a prior exam, if it has changed."""
+    then = volume_text(finding.prior_volume_ml or 0)
+    if finding.change == RESOLVED:
+        return f"was {length_of(finding)}, {then}"
+    was = f" (was {then})" if finding.change in (ENLARGED, SMALLER) else ""
+    return f"{length_of(finding)}, {volume_text(finding.volume_ml)}{was}"
+
+
+def prior_volume_of(finding: Finding) -> str:
+    return "" if finding.prior_volume_ml is None else volume_text(finding.prior_volume_ml)
 
 
 def enhancing_of(finding: Finding) -> str:

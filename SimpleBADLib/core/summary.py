@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from . import finding_text
+from .change import ENLARGED, NEW, change_summary, present
 from .finding_text import counted, in_words, restricts, volume_text
 from .review import ACCEPTED, REJECTED
 from .study_record import Finding, StudyRecord
@@ -23,15 +24,29 @@ def summary_of(
     analysis = f"Automated analysis of {in_words(record.sequences)}"
     if findings is None:
         return [f"{analysis} gave maps only. Findings come from the fused map, which was not computed."]
-    standing = [finding for finding in findings if verdicts.get(finding.number) != REJECTED]
+    kept = [finding for finding in findings if verdicts.get(finding.number) != REJECTED]
+    standing = present(kept)
     if standing:
         sentences = [*_extent(analysis, standing), *_enhancement(standing), *_diffusion(standing, record)]
-    elif findings:
+    elif present(findings):
         sentences = [f"{analysis} left no finding after review.", finding_text.NOT_EXCLUDED]
     else:
         sentences = [f"{analysis} gave no finding above the threshold.", finding_text.NOT_EXCLUDED]
     sentences += [*_unexamined(record, standing), *([finding_text.shifted(record)] if record.shifts else [])]
-    return [*sentences, *_state_of_review(findings, verdicts)]
+    change = [change_summary(kept, record.prior.interval_days), *_growth(kept)] if record.prior else []
+    return [*change, *sentences, *_state_of_review(findings, verdicts)]
+
+
+def _growth(findings: Sequence[Finding]) -> list[str]:
+    """The largest of the new findings, and of the enlarged ones."""
+    sentences = []
+    for change in (NEW, ENLARGED):
+        if changed := [finding for finding in findings if finding.change == change]:
+            largest = max(changed, key=lambda finding: finding.volume_ml)
+            which = change if len(changed) == 1 else f"largest {change}"
+            place, size = finding_text.phrase_of(largest), finding_text.size_of(largest)
+            sentences.append(f"The {which} finding is no. {largest.number}: {place}, {size}.")
+    return sentences
 
 
 def _extent(analysis: str, findings: Sequence[Finding]) -> list[str]:

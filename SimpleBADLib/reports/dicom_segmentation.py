@@ -109,7 +109,8 @@ def _described(index: int, finding: Finding, remarks: Remarks) -> highdicom.seg.
         if added
         else highdicom.AlgorithmIdentificationSequence("SimpleBAD fused", _FAMILY, VERSION),
     )
-    facts = finding.location, size_of(finding), finding.pattern, deviations_of(finding), remarks.on(finding.number)
+    facts = [finding.change, finding.location, size_of(finding), finding.pattern, deviations_of(finding)]
+    facts.append(remarks.on(finding.number))
     description.SegmentDescription = _fitted("; ".join(filter(None, facts)).replace("−", "-"), _LONGEST_DESCRIPTION)
     colour = highdicom.color.CIELabColor.from_rgb(*(round(255 * part) for part in colour_of(finding.number)))
     description.RecommendedDisplayCIELabValue = list(colour.value)

@@ -11,7 +11,7 @@ from ..io.cohorts.tables import as_text_cell
 from .remarks import Remarks
 
 _PLAIN = ("number", "side", "region", "strength", "healthy_rate", "volume_ml", "diameter_mm")
-_DESCRIPTION = ("pattern", "location", "enhancing_ml", "axial_mm")
+_DESCRIPTION = ("pattern", "location", "enhancing_ml", "axial_mm", "change", "prior_volume_ml")
 
 
 def finding_rows(

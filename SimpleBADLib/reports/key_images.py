@@ -14,7 +14,7 @@ from ..findings.regions import REGIONS, atlas
 from ..io.grids import apply
 from ..io.pictures import with_heat
 from .document import Picture
-from .slices import AXIAL, CORONAL, PLANE_NAMES, SAGITTAL, Layer, Slices, View, brain_distance
+from .slices import AXIAL, CORONAL, PLANE_NAMES, SAGITTAL, Counterpart, Layer, Slices, View, brain_distance
 
 _HEAD_CENTRE = np.array([0.0, 17.0, 8.0])
 _HEAD_MM = 200  # the longer side of a whole slice
@@ -64,18 +64,26 @@ def close_up(crop: Crop, slices: Slices, title: str, outlined: bool, plane: int 
     return _encoded(_with_sides(_close_up(crop, slices, plane, _LARGE, outlined), plane), title, lines)
 
 
+def counterpart_close_up(crop: Crop, slices: Slices, counterpart: Counterpart, title: str, outlined: bool) -> Picture:
+    picture = _close_up(crop, slices, slices.plane, _LARGE, outlined, counterpart)
+    return _encoded(_with_sides(picture, slices.plane), title, ["aligned to this exam"])
+
+
 def locator(crop: Crop, slices: Slices) -> Picture:
     return _encoded(
         _locator(crop, slices, _LARGE, _HEAD_MM), "Locator", [f"{slices.name}, {PLANE_NAMES[slices.plane]}"]
     )
 
 
-def contact_print(crop: Crop, slices: Slices, title: str, facts: str) -> Picture:
-    """A small locator and an outlined close-up, side by side."""
-    width_mm = _HEAD_MM * (1 if slices.plane == SAGITTAL else 0.8)
-    picture = Image.new("RGB", (_CONTACT_LOCATOR[0] + _CONTACT[0], _CONTACT[1]))
-    picture.paste(_locator(crop, slices, _CONTACT_LOCATOR, width_mm))
-    picture.paste(_close_up(crop, slices, slices.plane, _CONTACT, outlined=True), (_CONTACT_LOCATOR[0], 0))
+def contact_print(crop: Crop, slices: Slices, prior: Counterpart | None, title: str, facts: str) -> Picture:
+    """A small locator, the prior exam if there is one, and an outlined close-up, side by side."""
+    parts = [_locator(crop, slices, _CONTACT_LOCATOR, _HEAD_MM * (1 if slices.plane == SAGITTAL else 0.8))]
+    parts += [_close_up(crop, slices, slices.plane, _CONTACT, False, prior)] if prior else []
+    parts += [_close_up(crop, slices, slices.plane, _CONTACT, True)]
+    picture, left = Image.new("RGB", (sum(part.width + 2 for part in parts) - 2, _CONTACT[1])), 0
+    for part in parts:
+        picture.paste(part, (left, 0))
+        left += part.width + 2
     return _encoded(picture, title, [facts, f"{slices.name}, {slices.number_at(crop.centre)}"])
 
 
@@ -110,9 +118,16 @@ def registration(reference: Slices, others: Sequence[Slices]) -> list[Picture]:
     return pictures
 
 
-def _close_up(crop: Crop, slices: Slices, plane: int, pixels: tuple[int, int], outlined: bool) -> Image.Image:
+def _close_up(
+    crop: Crop,
+    slices: Slices,
+    plane: int,
+    pixels: tuple[int, int],
+    outlined: bool,
+    counterpart: Counterpart | None = None,
+) -> Image.Image:
     view = View(slices, plane, slices.index_at(plane, crop.centre), crop.centre, crop.width_mm, pixels)
-    picture = view.grey().convert("RGB")
+    picture = view.grey(counterpart).convert("RGB")
     if outlined:
         picture.paste(_OUTLINE, mask=_line(view.sample(crop.outline, step=2), pixels, pixels[0] / 80, _AROUND))
     right, bottom = pixels[0] - 8, pixels[1] - 8

@@ -21,9 +21,9 @@ class Remarks:
         return [*self.comments.values(), *self.names.values(), *self.corrected.values()]
 
     def title_of(self, finding: Finding) -> str:
-        """On one line, with the name that the reader gave to it."""
-        name = " ".join(self.names.get(finding.number, "").split())
-        return f"{title_of(finding)} ({name})" if name else title_of(finding)
+        """On one line, with the name that the reader gave to it and its change since a prior exam."""
+        more = ", ".join(filter(None, (" ".join(self.names.get(finding.number, "").split()), finding.change)))
+        return f"{title_of(finding)} ({more})" if more else title_of(finding)
 
     def on(self, number: int) -> str:
         correction = f"Corrected from “{self.corrected[number]}”." if number in self.corrected else ""

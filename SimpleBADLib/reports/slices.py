@@ -18,11 +18,12 @@ from ..io.scans import Scan
 SAGITTAL, CORONAL, AXIAL = 0, 1, 2  # the axis across the plane
 PLANE_NAMES = ("sagittal", "coronal", "axial")
 
-_COLUMNS_AND_ROWS = {SAGITTAL: [1, 2], CORONAL: [0, 2], AXIAL: [0, 1]}
+_ACROSS = {SAGITTAL: [1, 2], CORONAL: [0, 2], AXIAL: [0, 1]}  # the axes of columns and rows
 _SHOWN_BEYOND_BRAIN_MM = 12  # the skull, but not the face
 _FACE_MASK_STEP_MM = 4
 _REFORMATTABLE_MM = 2.05  # slices up to this thickness can be read in any plane
 _WINDOW_DEPTH_MM = 5  # the window is set on deeper brain, so that no fat enters it
+_DIFFERENCE_WINDOW = 0.35  # of the scan's window, to each side of no change
 _HEADROOM = 0.3  # of the window, for what is brighter than nearly all of the brain
 
 
@@ -34,6 +35,14 @@ class Layer:
     @classmethod
     def on(cls, values: np.ndarray, grid: Grid, from_template: np.ndarray | None = None) -> "Layer":
         return cls(values, grid.to_index if from_template is None else grid.to_index @ from_template)
+
+
+@dataclass(frozen=True, eq=False)
+class Counterpart:
+    """An image in a scan's own units that is shown on that scan's slices: its prior, or their subtraction."""
+
+    layer: Layer
+    is_difference: bool = False
 
 
 @cache
@@ -67,7 +76,7 @@ class Slices:
         indices = apply(self.to_index, _brain_points()).T[::-1]
         low, high = grey_range(ndimage.map_coordinates(self._values, indices, order=0, cval=np.nan))
         self._window = low, high + _HEADROOM * (high - low)
-        self._greys: dict[tuple[int, int], Image.Image] = {}
+        self._faceless: dict[tuple[int, int], Image.Image] = {}
 
     def index_at(self, plane: int, point: np.ndarray) -> int:
         return round(float(apply(self.to_index, point)[plane]))
@@ -94,24 +103,31 @@ class Slices:
         ends = (("the right", "the left"), ("the front", "the back"), ("below", "above"))[self._numbered_plane]
         return f"from {ends[0 if rising else 1]}"
 
-    def grey(self, plane: int, index: int) -> Image.Image:
-        """A whole slice at a pixel a voxel, its rows and columns in the order of the axes."""
-        if (plane, index) not in self._greys:
-            self._greys[plane, index] = self._windowed(plane, index)
-        return self._greys[plane, index]
-
-    def _windowed(self, plane: int, index: int) -> Image.Image:
-        across = _COLUMNS_AND_ROWS[plane]
-        size = np.array(self.grid.size)[across]
+    def grey(self, plane: int, index: int, box: np.ndarray, counterpart: Counterpart | None) -> Image.Image:
+        """A box (left, top, right, bottom) of a slice, at a pixel a voxel and in the order of the axes."""
+        size, (low, high) = box[2:] - box[:2], self._window
         if not 0 <= index < self.grid.size[plane]:
             return Image.new("L", tuple(size.tolist()))
-        (low, high), values = self._window, np.moveaxis(self._values, 2 - plane, 0)[index]
-        grey = Image.fromarray(((values - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8))
-        coarse = np.ceil(size * self.spacing[across] / _FACE_MASK_STEP_MM).astype(int)
-        distance = self.sample(brain_distance(), plane, index, np.full(2, -0.5), size, coarse, order=1, outside=np.inf)
-        fading = np.nan_to_num((_SHOWN_BEYOND_BRAIN_MM - distance) / _FACE_MASK_STEP_MM + 0.5).clip(0, 1)
-        shown = Image.fromarray((255 * fading).astype(np.uint8)).resize(grey.size, Image.Resampling.BILINEAR)
-        return Image.composite(grey, Image.new("L", grey.size), shown)
+        if counterpart:
+            values = self.sample(counterpart.layer, plane, index, box[:2] - 0.5, size, size, order=1, outside=0)
+            if counterpart.is_difference:
+                low, high = -(high - low) * _DIFFERENCE_WINDOW, (high - low) * _DIFFERENCE_WINDOW
+        else:
+            whole = np.moveaxis(self._values, 2 - plane, 0)[index]
+            values = np.asarray(Image.fromarray(whole).crop(tuple(box.tolist())))  # which pads what lies beyond it
+        shown = np.asarray(self._without_face(plane, index).crop(tuple(box.tolist())))
+        return Image.fromarray((np.nan_to_num((values - low) / (high - low)).clip(0, 1) * shown).astype(np.uint8))
+
+    def _without_face(self, plane: int, index: int) -> Image.Image:
+        """255 where a slice may be shown."""
+        if (plane, index) not in self._faceless:
+            size, spacing = np.array(self.grid.size)[_ACROSS[plane]], self.spacing[_ACROSS[plane]]
+            rectangle = np.full(2, -0.5), size, np.ceil(size * spacing / _FACE_MASK_STEP_MM).astype(int)
+            distance = self.sample(brain_distance(), plane, index, *rectangle, order=1, outside=np.inf)
+            fading = np.nan_to_num((_SHOWN_BEYOND_BRAIN_MM - distance) / _FACE_MASK_STEP_MM + 0.5).clip(0, 1)
+            coarse = Image.fromarray((255 * fading).astype(np.uint8))
+            self._faceless[plane, index] = coarse.resize(tuple(size.tolist()), Image.Resampling.BILINEAR)
+        return self._faceless[plane, index]
 
     def sample(
         self,
@@ -125,7 +141,7 @@ class Slices:
         outside: float,
     ) -> np.ndarray:
         """A layer as (rows, columns) over a rectangle of a slice, whose corner and extent are in voxels."""
-        across, step = _COLUMNS_AND_ROWS[plane], extent / pixels
+        across, step = _ACROSS[plane], extent / pixels
         linear, offset = np.zeros((3, 3)), np.full(3, float(index))
         linear[across, [0, 1]], offset[across] = step, corner + step / 2
         grid = Grid((*pixels.tolist(), 1), self.grid.to_world @ affine(linear, offset))
@@ -139,16 +155,16 @@ class View:
         self, slices: Slices, plane: int, index: int, centre: np.ndarray, width_mm: float, pixels: tuple[int, int]
     ) -> None:
         self.slices, self.plane, self.index, self.pixels = slices, plane, index, pixels
-        self.pixel_mm, self._across = width_mm / pixels[0], _COLUMNS_AND_ROWS[plane]
+        self.pixel_mm, self._across = width_mm / pixels[0], _ACROSS[plane]
         self._extent = np.array(pixels) * self.pixel_mm / slices.spacing[self._across]
         self._corner = apply(slices.to_index, centre)[self._across] - self._extent / 2
         self._upright = slice(None, None, 1 if plane == AXIAL else -1)
 
-    def grey(self) -> Image.Image:
+    def grey(self, counterpart: Counterpart | None = None) -> Image.Image:
         box = np.concatenate([self._corner, self._corner + self._extent]) + 0.5  # PIL counts from a pixel's edge
-        margin = 3  # voxels that the interpolation reads. Cropping first pads what lies beyond the scan.
+        margin = 3  # voxels that the interpolation reads
         whole = np.floor(box).astype(int) + margin * np.array([-1, -1, 1, 1])
-        cropped = self.slices.grey(self.plane, self.index).crop(tuple(whole.tolist()))
+        cropped = self.slices.grey(self.plane, self.index, whole, counterpart)
         picture = cropped.resize(self.pixels, Image.Resampling.BICUBIC, tuple((box - np.tile(whole[:2], 2)).tolist()))
         return picture if self.plane == AXIAL else picture.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
 

@@ -1,7 +1,7 @@
 """What one study's report says and shows, for the HTML page and the PDF alike."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,17 +10,18 @@ from ..core.method_kinds import METHOD_KINDS
 from ..core.model_card import ModelCard
 from ..core.notices import NOTE, SHIFT
 from ..core.review import REJECTED, ReportNotes
-from ..core.study_record import Finding, StudyRecord
+from ..core.study_record import Finding, StudyRecord, prior_file, subtraction_file
 from ..core.summary import summary_of
 from ..core.version import VERSION
 from ..findings.outlines import Outline
+from ..io.grids import Grid
 from ..io.scans import Scan
 from ..io.voxel_layouts import voxel_layout
 from . import key_images
 from .document import RESEARCH, Block, Bullets, Document, Figure, Heading, Paragraph, Table
-from .pictured_findings import ROW_LENGTH, PicturedFindings, by_display_rank
+from .pictured_findings import ROW_LENGTH, Earlier, PicturedFindings, by_display_rank
 from .remarks import Remarks
-from .slices import AXIAL, Layer, Slices
+from .slices import AXIAL, Counterpart, Layer, Slices
 
 _PURPOSE = "It shows where a head MRI departs from what was expected, and does not replace reading the images."
 _SOURCES = "Template: ICBM152 2009c (Fonov et al.). Region names are derived from FreeSurfer’s Desikan-Killiany atlas."
@@ -31,6 +32,7 @@ _NO_BREAK = "\N{NO-BREAK SPACE}"
 class FindingsMap:
     scores: Layer  # NaN where not examined
     outlines: Mapping[int, Outline]  # by finding, in the reference's space
+    images: Mapping[str, tuple[np.ndarray, Grid]] = field(default_factory=dict)  # by file: those of a prior exam
 
 
 def describe_model(card: ModelCard | None) -> str:
@@ -92,7 +94,7 @@ def _findings(
     findings, to_template = record.findings or [], np.linalg.inv(record.transforms[record.reference])
     standing = [finding for finding in findings if remarks.verdicts.get(finding.number) != REJECTED]
     outlines = {finding.number: shown.outlines[finding.number].moved(to_template) for finding in standing}
-    pictured = PicturedFindings(slices, standing, outlines)
+    pictured = PicturedFindings(slices, standing, outlines, _earlier(record, shown))
     said = {finding.number: text for finding in findings if (text := remarks.on(finding.number))}
     if said:
         yield Heading("The reader’s comments and corrections")
@@ -112,16 +114,29 @@ def _findings(
     yield Paragraph(_legend(record), quiet=True)
 
 
+def _earlier(record: StudyRecord, shown: FindingsMap) -> dict[str, Earlier]:
+    def counterpart(file: str, is_difference: bool) -> Counterpart:
+        return Counterpart(Layer.on(*shown.images[file], np.array(record.transforms[record.reference])), is_difference)
+
+    return {
+        name: Earlier(counterpart(prior_file(name), False), counterpart(subtraction_file(name), True))
+        for name in (record.prior.sequences if record.prior else ())
+        if {prior_file(name), subtraction_file(name)} <= shown.images.keys()
+    }
+
+
 def _table(findings: Sequence[Finding], images: Mapping[int, str], remarks: Remarks) -> Table:
     """Columns that no finding fills are left out."""
     verdicts = remarks.verdicts
     cells: dict[str, Callable[[Finding], str]] = {
         "No.": lambda finding: str(finding.number),
+        "Change": lambda finding: finding.change,
         "Place": finding_text.place_of,
         "Name": lambda finding: remarks.names.get(finding.number, ""),
         "Location": lambda finding: finding.location,
         "Size": lambda finding: _unbroken(finding_text.length_of(finding)),
         "Volume": lambda finding: _unbroken(finding_text.volume_text(finding.volume_ml)),
+        "Prior volume": lambda finding: _unbroken(finding_text.prior_volume_of(finding)),
         "Enhancing": lambda finding: _unbroken(finding_text.enhancing_of(finding)),
         "Signal": lambda finding: finding.pattern or finding_text.deviations_of(finding),
         "Image": lambda finding: images.get(finding.number, ""),
@@ -177,8 +192,14 @@ def _technique(
         for name, quality in record.quality.items()
     ]
     yield Table(header, rows)
+    if prior := record.prior:
+        compared = [f"{name} ({prior.series[name]})" if name in prior.series else name for name in prior.sequences]
+        yield Paragraph(f"Compared with the prior exam’s {finding_text.in_words(compared)}.", quiet=True)
     if identify:
-        yield Bullets([f"{name} is {source}" for name, source in record.sequences.items()])
+        sources = record.sequences | {
+            f"Prior {name}": file for name, file in (prior.sequences if prior else {}).items()
+        }
+        yield Bullets([f"{name} is {source}" for name, source in sources.items()])
     text = (
         "Sharpness, from 0 to 1, is how much of the match is lost when the image is displaced: higher is surer. "
         "The orange lines are the template’s brain and lateral ventricles. They should follow the patient’s, apart "

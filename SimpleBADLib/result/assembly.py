@@ -50,7 +50,7 @@ def assemble(
         found = maps[record.finding_method]
         assert found.volume is not None and found.tissue
         images[FINDINGS_FILE] = label_image(findings.outlines, space.in_reference), space.grid
-        shown = FindingsMap(Layer.on(found.volume.cpu().numpy(), region.grid), findings.outlines)
+        shown = FindingsMap(Layer.on(found.volume.cpu().numpy(), region.grid), findings.outlines, images)
         if options.normal_ranges:
             images[NORMAL_RANGES_FILE] = found.tissue.ranges()
     for name, scan in scans.items():

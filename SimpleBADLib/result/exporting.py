@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.atomic import NO_ROOM, new_folder, refuse_existing
+from ..core.change import present
 from ..core.errors import InputError
 from ..core.notices import NOTE, WARNING, Notice
 from ..core.options import ExportOptions
@@ -21,6 +22,8 @@ from ..core.study_record import (
     StudyRecord,
     examined_file,
     map_file,
+    prior_file,
+    subtraction_file,
 )
 from ..findings.outlines import Outline, label_image, outlines_in
 from ..io.cohorts.selection import as_path
@@ -33,6 +36,7 @@ from ..reports.segmentations import write_segmentations
 from ..reports.slices import Layer
 from ..reports.study_report import FindingsMap, study_report
 from .examined_scans import ExaminedScans, examined_scans, largest_shift, moved
+from .folders import Images
 from .result import Result
 from .reviewing import Reviewed, reviewed
 from .source_series import SourceSeries, source_series
@@ -80,12 +84,16 @@ def export_result(folder: Path, target: Path, options: ExportOptions, progress: 
     series = source_series(as_path(options.dicom) if options.dicom else None, record, examined)
     stage.advance()
 
-    grid, accepted, remarks = _label_grid(record, examined, progress), review.accepted, _remarks(record, review)
+    grid, accepted, remarks = (
+        _label_grid(record, examined, progress),
+        present(review.accepted),
+        _remarks(record, review),
+    )
     labels = label_image({finding.number: review.outlines[finding.number] for finding in accepted}, grid)
     outlines, motion = outlines_in(labels, grid), examined.motion_of(record.reference)
     if outside := [str(finding.number) for finding in accepted if finding.number not in outlines]:
         raise InputError(f"The outline of finding {', '.join(outside)} in {folder} lies outside {record.reference}.")
-    shown = FindingsMap(_scores(folder, record, record.finding_method), review.outlines)
+    shown = FindingsMap(_scores(folder, record, record.finding_method), review.outlines, _prior_images(folder, record))
     revised, notes = replace(record, findings=review.findings), ReportNotes.load(folder)
     report = study_report(revised, notes, examined.scans, shown, options.identify, remarks)
     stage.advance()
@@ -142,6 +150,15 @@ def _scores(folder: Path, record: StudyRecord, method: str) -> Layer:
     own = folder / examined_file(method)
     scores = np.where(read_image(own if own.exists() else folder / EXAMINED_FILE)[0], scores, np.nan)
     return Layer.on(scores, grid, template_to_maps(record))
+
+
+def _prior_images(folder: Path, record: StudyRecord) -> Images:
+    files = [
+        file(name)
+        for name in (record.prior.sequences if record.prior else ())
+        for file in (prior_file, subtraction_file)
+    ]
+    return {file: read_image(folder / file) for file in files if (folder / file).exists()}
 
 
 def _write_pdf(output: _Output, report: Document, readers_texts: list[str]) -> None:

@@ -8,16 +8,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from SimpleBADLib.core.notices import NOTE, SHIFT, WARNING, Notice
 from SimpleBADLib.core.review import ReportNotes
-from SimpleBADLib.core.study_record import StudyRecord
-from SimpleBADLib.findings.outlines import Outline
+from SimpleBADLib.core.study_record import PriorExam, StudyRecord, prior_file, subtraction_file
+from SimpleBADLib.findings.outlines import Outline, label_image, outlines_in
 from SimpleBADLib.io.grids import Grid, affine
+from SimpleBADLib.io.images import read_image
 from SimpleBADLib.io.scans import read_scan
-from SimpleBADLib.reports.document import Figure
+from SimpleBADLib.reports.document import Figure, as_html
 from SimpleBADLib.reports.slices import Layer
 from SimpleBADLib.reports.study_report import FindingsMap, study_report
+from SimpleBADLib.result.examined_scans import moved
 from Testing.findings.known_result import a_head, centre_in, centre_of, write_result
 
 
@@ -116,3 +119,30 @@ def test_many_small_findings_share_a_contact_sheet_on_which_each_can_be_seen(ima
     pixels = pixels_of(sheet.pictures[0].url)
     ring = np.nonzero(pixels[..., 1] - pixels[..., 0] > 80)[1]
     assert np.ptp(ring) > len(pixels) / 7 and centre_of_colour(pixels[:, : -len(pixels)], 0, 2)[0] > 128 / 2
+
+
+def test_with_a_prior_the_report_opens_with_the_change_and_pairs_the_exams(images, result):
+    record, scans = StudyRecord.load(result), {name: read_scan(file) for name, file in images.items()}
+    new, stable, resolved = record.findings
+    new.change, stable.change, resolved.change = "new", "stable", "resolved"
+    new.prior_volume_ml, stable.prior_volume_ml, resolved.prior_volume_ml, resolved.volume_ml = 0, 0.5, 0.02, 0
+    record.prior = PriorExam("Doe-earlier", {"FLAIR": "Doe/earlier.nii"}, {}, interval_days=400)
+    flair, to_reference = scans["FLAIR"], record.transforms["T2"] @ np.linalg.inv(record.transforms["FLAIR"])
+    grid, outlines = moved(flair.grid, to_reference), outlines_in(*read_image(result / "findings.nii.gz"))
+    lesion = ndimage.binary_dilation(label_image({1: outlines[1]}, grid), iterations=2)
+    before = np.where(lesion, np.median(flair.values[ndimage.binary_dilation(lesion) & ~lesion]), flair.values)
+    earlier = {prior_file("FLAIR"): (before, grid), subtraction_file("FLAIR"): (flair.values - before, grid)}
+    shown = FindingsMap(Layer(np.zeros((1, 1, 1)), np.eye(4)), outlines, earlier)
+    report = study_report(record, ReportNotes.load(result), scans, shown, identify=False)
+
+    summary = report.blocks[2].text
+    assert summary.startswith("Since the prior exam, 13 months earlier: 1 new, 1 stable, 1 resolved.")
+    assert "The new finding is no. 1: right" in summary and "shows 2 findings" in summary
+    rows = [block for block in report.blocks if isinstance(block, Figure)]
+    assert [each.title for each in rows[0].pictures] == ["Locator", "Prior FLAIR", "FLAIR", "Now minus prior", "T2"]
+    then, now, difference = (pixels_of(each.url)[150:170, 150:170].mean() for each in rows[0].pictures[1:4])
+    assert now > 1.5 * then and difference > 200
+    then, now, difference = (pixels_of(each.url)[..., 0] for each in rows[1].pictures[1:4])
+    assert np.median(np.abs(then - now)) <= 1 and np.median(difference) == pytest.approx(127, abs=2)
+    assert "(resolved)" in rows[2].caption.lead and "was " in rows[2].caption.text
+    assert "Doe" not in re.sub(r'src="data:[^"]*"', "", as_html(report))
