@@ -38,7 +38,7 @@ class SimpleBAD(ScriptedLoadableModule):
             "<p>Shows where a head MRI departs from normal, as maps and ranked findings. "
             "For research, not for diagnosis: a quiet map does not rule out disease.</p>"
             "<p>Click <b>Try the demo</b>, or load a patient and click <b>Compute maps</b>. "
-            "A model of your site's normal studies, trained in the <b>Model</b> tab, does better than none.</p>"
+            "A model of your site's normal studies, trained in the <b>Model</b> tab, adds the other maps.</p>"
         )
         parent.acknowledgementText = (
             "The methods are those of Saase, Wenz, Ganslandt, Groden and Maros (2020), “Simple statistical methods "

@@ -13,9 +13,10 @@ from .alignment.template import Region, template_region
 from .core.errors import InputError
 from .core.method_kinds import METHOD_KINDS, chosen_methods, finding_method, method_class
 from .core.model_card import ModelCard
-from .core.notices import SHIFT, WARNING, Notice
-from .core.options import ExamineOptions, Names
+from .core.notices import NOTE, SHIFT, WARNING, Notice
+from .core.options import WEAKEST_CANDIDATE, ExamineOptions, Names
 from .core.study_record import StudyRecord
+from .findings.coverage import coverage_notices
 from .findings.detection import find
 from .methods.protocol import Method, NormalisedStudy, NotApplicableError, ScoreMap
 from .model.appearance import measure_traits
@@ -117,8 +118,7 @@ class Pipeline:
         if name := finding_method(scored.maps):
             rate = partial(method_class(name).healthy_rate, self.card, scored.study.aligned.sequences)
             findings = find(scored.maps[name], scored.study, record.scales[name].threshold, rate)
-            record.findings = findings.described
-            record.add_notices(findings.notices)
+            record.findings, record.candidates = findings.described, findings.candidates
         z = self._z_scores(scored) if self.options.z_maps else None
         return assemble(record, scored.study, scored.maps, findings, z, self.card, self.options)
 
@@ -127,6 +127,9 @@ class Pipeline:
         record = aligned.record(self.spacing, space_named(self.options.space, aligned))
         record.skipped, record.scores = scored.skipped, {name: scored.study_score(name) for name in scored.maps}
         record.scales = {name: method_class(name).scale(self.card, aligned.sequences) for name in scored.maps}
+        if (finder := record.finding_method) and self.options.threshold is not None:
+            usual, threshold = record.scales[finder], float(self.options.threshold)
+            record.scales[finder] = replace(usual, threshold=threshold, maximum=max(usual.maximum, 2 * threshold))
         if self.card:
             record.model_id, record.region = self.card.id, self.region_name
         record.add_notices([*self._shifts(aligned), *self._limits(scored, record)])
@@ -153,11 +156,20 @@ class Pipeline:
             yield Notice("sequence_unknown", WARNING, text)
         for score_map in scored.maps.values():
             yield from score_map.notices
+        yield from coverage_notices(aligned.scans, aligned.alignment.transforms)
         if (left_out := 1 - _share_examined(scored)) > _NOTABLY_UNEXAMINED:
             cause = "a sequence or the model" if self.model else "a sequence"
             text = f"{left_out:.0%} of the {self.region_name} was not examined: {cause} does not cover it."
             yield Notice("not_examined", WARNING, text)
-        if self.model and not all(scale.calibrated for scale in record.scales.values()):
+        if (self.options.threshold or WEAKEST_CANDIDATE) < WEAKEST_CANDIDATE:
+            text = f"Nothing weaker than {WEAKEST_CANDIDATE} is outlined, so a lower threshold adds no finding."
+            yield Notice("low_threshold", NOTE, text)
+        outdated = [name for name in record.scales if self.card and not self.card.is_calibrated(name)]
+        for name in outdated:
+            text = f"The model is from an earlier version, so {name} has its uncalibrated threshold."
+            text += " Training it again, into a new folder, restores the calibration."
+            yield Notice("not_calibrated", WARNING, text)
+        if self.model and not all(scale.calibrated or name in outdated for name, scale in record.scales.items()):
             text = "The model is not calibrated for this set of sequences: scales are estimates."
             yield Notice("not_calibrated", WARNING, text)
 

@@ -18,6 +18,7 @@ class MethodKind:
     is_default: bool = True  # the others are trained on request, and can be added to a model later
     needs_model: bool = True
     gives_findings: bool = False
+    revision: int = 1  # raised when its scores change so much that a stored calibration no longer applies
 
 
 METHOD_KINDS = {
@@ -28,7 +29,13 @@ METHOD_KINDS = {
         "Autoencoder (AE)", "autoencoder.method:Autoencoder", estimates.autoencoder_cost, is_default=False
     ),
     "fused": MethodKind(
-        "Fused", "fused.method:Fused", estimates.fused_cost, display_rank=1, needs_model=False, gives_findings=True
+        "Fused",
+        "fused.method:Fused",
+        estimates.fused_cost,
+        display_rank=1,
+        needs_model=False,
+        gives_findings=True,
+        revision=2,
     ),
 }
 

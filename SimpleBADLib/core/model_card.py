@@ -11,7 +11,7 @@ from .options import PROJECTIONS, REGIONS, SPACINGS
 from .progress import Epoch
 from .sequences import is_valid_name
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 MODEL_FILE = "model.json"
 TRAINING_LOG_FILE = "training.json"
 
@@ -81,6 +81,7 @@ class ModelCard:
     cohort: CohortSummary
     calibration: dict[str, dict[str, ScoreDistribution]]  # by method, then by `sequence_set_key`
     autoencoder: AutoencoderCard | None = None
+    revisions: dict[str, int] = field(default_factory=dict)  # of each method when it was calibrated; format 1 has none
 
     def __post_init__(self) -> None:
         if not (
@@ -92,6 +93,10 @@ class ModelCard:
             and self.settings.projection in PROJECTIONS
         ):
             raise ValueError("its sequences, methods, grid or settings are not valid")
+
+    def is_calibrated(self, method: str) -> bool:
+        """False once the method's scores have changed since the model was trained."""
+        return self.revisions.get(method, 1) == METHOD_KINDS[method].revision
 
     def save(self, model: Path) -> None:
         write_document(model / MODEL_FILE, self, MODEL_FORMAT)

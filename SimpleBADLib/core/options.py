@@ -1,5 +1,6 @@
 """Each verb's options. They give the command's flags, the library's keywords, the panel's arguments and the recipe."""
 
+import math
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -20,6 +21,7 @@ PROJECTIONS = ("published", "orthogonal")
 DEFAULT_EPOCHS = 70
 DEFAULT_DRAWS, DEFAULT_SEED = 100_000, 2020
 MIN_TRAINING_STUDIES = 5
+WEAKEST_CANDIDATE = 3.5  # on the scale of the fused map
 
 
 def require_choice(option: str, value: object, choices: Collection[object]) -> None:
@@ -150,7 +152,19 @@ class ExamineOptions(ScoreOptions):
     z_maps: bool = _switch("also give each sequence's signed z-map")
     normal_ranges: bool = _switch("also give each sequence's normal range, for the panel")
     identify: bool = _switch("name the study and its files in the report")
+    threshold: float | None = option(
+        None,
+        f"where findings start on the fused map, from {WEAKEST_CANDIDATE} (default: the model's, or 5)",
+        in_recipe=True,
+        type=float,
+        metavar="X",
+    )
     start: PathLike | None = _start()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threshold is not None and not 0 < self.threshold < math.inf:
+            raise InputError(f"{self.threshold} is not a valid threshold. Give a positive number, such as 5.")
 
 
 @dataclass(frozen=True, kw_only=True)

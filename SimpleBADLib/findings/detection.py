@@ -1,51 +1,75 @@
-"""From a score map to described findings with outlines."""
+"""From a method's evidence to described findings with outlines."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 
 from ..alignment.template import model_grid
-from ..core.notices import WARNING, Notice
+from ..core.sequence_kinds import DARK
+from ..core.sequences import kind_of
 from ..core.study_record import Finding
-from ..io.grids import Grid, apply
+from ..io.grids import apply
 from ..methods.protocol import NormalisedStudy, NormalTissue, ScoreMap
-from .clusters import MOST_FINDINGS, Cluster, find_clusters
+from .clusters import Cluster, find_clusters
 from .description import describe
+from .growth import beyond_the_brain, refined
 from .outlines import Outline
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    described: list[Finding]  # strongest first
-    outlines: dict[int, Outline]  # by number, in the reference's space
-    notices: list[Notice]
+    described: list[Finding]  # those that reach the threshold, strongest first
+    candidates: list[Finding]  # the weaker ones, numbered on
+    outlines: dict[int, Outline]  # of both by number, in the reference's space
+
+    def outlines_of(self, findings: list[Finding]) -> dict[int, Outline]:
+        return {finding.number: self.outlines[finding.number] for finding in findings}
+
+
+def outlined(score_map: ScoreMap, study: NormalisedStudy) -> list[Cluster]:
+    """Every candidate with its final outline, strongest first."""
+    assert score_map.tissue
+    return find_clusters(score_map.evidence, partial(_redrawn, study, score_map.tissue))
 
 
 def find(
     score_map: ScoreMap, study: NormalisedStudy, threshold: float, healthy_rate: Callable[[float], float | None]
 ) -> Findings:
-    assert score_map.volume is not None and score_map.tissue
-    clusters = find_clusters(score_map.volume.cpu().numpy(), threshold)
-    template, to_patient = model_grid(study.region.spacing), study.aligned.to_patient
-    in_patient, findings = Grid(template.size, to_patient @ template.to_world), Findings([], {}, [])
-    for number, cluster in enumerate(clusters[:MOST_FINDINGS], 1):
-        findings.outlines[number] = outline = Outline.of_voxels(cluster.voxels, in_patient)
-        peak = apply(in_patient.to_world, np.array(np.unravel_index(cluster.peak, template.shape))[::-1])
-        deviations = dict(
-            zip(study.aligned.sequences, _deviations(cluster, score_map.volume, score_map.tissue), strict=True)
+    assert score_map.tissue
+    to_patient, findings = study.aligned.to_patient, Findings([], [], {})
+    for number, cluster in enumerate(outlined(score_map, study), 1):
+        findings.outlines[number] = outline = cluster.outline.moved(to_patient)
+        deviations, peak = _deviations(cluster, study, score_map.tissue), apply(to_patient, cluster.peak)
+        finding = describe(
+            number, outline, peak, to_patient, cluster.strength, deviations, healthy_rate(cluster.strength)
         )
-        rate = healthy_rate(cluster.strength)
-        findings.described.append(describe(number, outline, peak, to_patient, cluster.strength, deviations, rate))
-    if len(clusters) > MOST_FINDINGS:
-        text = f"Of {len(clusters)} findings, the {MOST_FINDINGS} strongest are listed."
-        findings.notices.append(Notice("many_findings", WARNING, text))
+        listed = findings.described if finding.strength >= threshold else findings.candidates
+        listed.append(replace(finding, shown_on=cluster.shown_on))
     return findings
 
 
-def _deviations(cluster: Cluster, volume: torch.Tensor, tissue: NormalTissue) -> list[float]:
-    """Each sequence's mean deviation over the stronger half of a cluster."""
-    voxels = torch.from_numpy(cluster.voxels).to(volume.device)
-    scores = volume.flatten()[voxels]
-    return tissue.z(voxels[scores >= scores.median()]).nanmean(1).tolist()
+def _deviations(cluster: Cluster, study: NormalisedStudy, tissue: NormalTissue) -> dict[str, float]:
+    """Each sequence's mean deviation over the half of a cluster that deviates most."""
+    voxels = torch.from_numpy(cluster.outline.voxels_of(model_grid(study.region.spacing)))
+    z = tissue.z(voxels.to(study.aligned.device))
+    size = z.square().nansum(0)
+    return dict(zip(study.aligned.sequences, z[:, size >= size.median()].nanmean(1).tolist(), strict=True))
+
+
+def _redrawn(study: NormalisedStudy, tissue: NormalTissue, cluster: Cluster) -> Cluster:
+    """On the sequence that shows it best, and beyond the template's brain if it goes there."""
+    name, outline, sign = cluster.shown_on, cluster.outline, 1.0
+    scans, transforms = study.aligned.scans, study.aligned.alignment.transforms
+    if not name:
+        deviations = {name: np.nan_to_num(z) for name, z in _deviations(cluster, study, tissue).items()}
+        name = max(
+            deviations, key=lambda name: deviations[name] ** 2 * kind_of(name).weights[int(deviations[name] < 0)]
+        )
+        sign = 1.0 if deviations[name] >= 0 else -1.0
+        outline = refined(outline, scans[name], transforms[name], sign)
+    if sign > 0 and kind_of(name).fluid == DARK:  # or else it would run on into CSF or bone
+        outline = beyond_the_brain(outline, scans[name], transforms[name])
+    return cluster.redrawn(outline.filled(), name)

@@ -1,14 +1,15 @@
 """The voxels of a finding, and how they are carried from one grid to another."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from ..io.grids import Grid, apply
+from ..io.grids import Grid, apply, bounding_box
 
+TOUCHING = np.ones((3, 3, 3), bool)  # voxels are connected by a face, an edge or a corner
 _NEIGHBOURS = np.array(list(itertools.product(range(-2, 3), repeat=3)))
 _TIE_BREAK = 1e-3  # voxels, so that rounding errors do not decide for points on a face
 
@@ -26,6 +27,11 @@ class Outline:
         mask[tuple(axis - edge.start for axis, edge in zip(indices, box, strict=True))] = True
         return cls(mask, grid.cropped(box))
 
+    @classmethod
+    def of_mask(cls, mask: np.ndarray, grid: Grid) -> "Outline":
+        box = bounding_box(mask)
+        return cls(mask[box], grid.cropped(box))
+
     def moved(self, matrix: np.ndarray) -> "Outline":
         return Outline(self.mask, Grid(self.grid.size, matrix @ self.grid.to_world))
 
@@ -35,13 +41,63 @@ class Outline:
 
     @property
     def middle(self) -> np.ndarray:
-        """The point nearest to its centre that belongs to it."""
+        return self.nearest_to(self.points.mean(0))
+
+    def nearest_to(self, point: np.ndarray) -> np.ndarray:
+        """The centre of its nearest voxel."""
         points = self.points
-        return points[np.square(points - points.mean(0)).sum(1).argmin()]
+        return points[np.square(points - point).sum(1).argmin()]
+
+    def filled(self) -> "Outline":
+        """With whatever it encloses, such as necrosis."""
+        around = ndimage.label(np.pad(~self.mask, 1, constant_values=True))[0]
+        return Outline(around[1:-1, 1:-1, 1:-1] != around[0, 0, 0], self.grid)
+
+    @property
+    def volume_mm3(self) -> float:
+        return np.count_nonzero(self.mask) * abs(float(np.linalg.det(self.grid.to_world)))
+
+    def box_on(self, grid: Grid, margin_mm: float = 0) -> tuple[slice, ...]:
+        """The voxels of another grid's lattice that hold it. The box may reach beyond that grid."""
+        corners = np.array(list(itertools.product(*((-0.5, length - 0.5) for length in self.grid.size))))
+        indices, margin = apply(grid.to_index @ self.grid.to_world, corners), margin_mm / grid.spacing
+        low, high = np.floor([indices.min(0) - margin + 0.5, indices.max(0) + margin + 1.5]).astype(int)
+        return tuple(map(slice, low[::-1], high[::-1]))
+
+    def on(self, grid: Grid) -> np.ndarray:
+        """Bool (z, y, x): the voxels whose centre lies in it, and the one at its middle."""
+        mask = resampled(self.mask, self.grid.to_index, grid, 0)
+        if not mask.any():
+            index = np.clip(apply(grid.to_index, self.middle).round().astype(int), 0, np.array(grid.size) - 1)
+            mask[*index[::-1]] = True
+        return mask
+
+    def voxels_of(self, grid: Grid) -> np.ndarray:
+        """The same as flat indices, for a large grid. Whatever lies beyond it is moved to its edge."""
+        box = self.box_on(grid)
+        indices = np.argwhere(self.on(grid.cropped(box))) + [axis.start for axis in box]
+        return np.ravel_multi_index(tuple(indices.T), grid.shape, mode="clip")
 
     def contains(self, point: np.ndarray) -> bool:
         index = apply(self.grid.to_index, point).round().astype(int)
         return bool(((index >= 0) & (index < self.grid.size)).all() and self.mask[tuple(index[::-1])])
+
+
+def largest_part(mask: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """The connected part of a mask that has the most voxels `within` another."""
+    parts = ndimage.label(mask, TOUCHING)[0]
+    return parts == np.bincount(parts[mask & within]).argmax()
+
+
+def united(outlines: Sequence[Outline]) -> Outline:
+    """What is connected of overlapping outlines, on the voxels of the first."""
+    lattice = outlines[0].grid
+    boxes = zip(*(outline.box_on(lattice) for outline in outlines), strict=True)
+    grid = lattice.cropped(tuple(slice(min(s.start for s in axis), max(s.stop for s in axis)) for axis in boxes))
+    mask = np.zeros(grid.shape, bool)
+    for outline in outlines:
+        mask.flat[outline.voxels_of(grid)] = True
+    return Outline.of_mask(largest_part(mask, mask), grid)
 
 
 def outlines_in(labels: np.ndarray, grid: Grid) -> dict[int, Outline]:

@@ -15,6 +15,7 @@ from ..core.notices import Notice
 from ..core.study_record import DisplayScale
 from ..io.grids import Grid
 from .calibration import scale_from, voxel_threshold
+from .evidence import Evidence
 from .files import ModelFiles
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ class ScoreMap:
     volume: torch.Tensor | None = None  # (z, y, x) on the model's grid, if the map reaches beyond the region
     tissue: NormalTissue | None = None
     notices: list[Notice] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)  # behind the map, if the method gives findings
 
 
 class Method(ABC):

@@ -62,6 +62,8 @@ def plan_training(selection: Selection, out: Path, options: TrainOptions, listen
         existing,
         options.same_patient,
     )
+    if existing and not new and not all(map(existing.is_calibrated, existing.methods)):
+        raise InputError(f"{out} holds a model from an earlier version. Train into a new folder.")
     if existing and not (only_adds if new else (only_adds or names == existing.methods) and _has_made(plan, existing)):
         refuse_existing(out)
     return plan

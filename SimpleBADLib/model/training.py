@@ -114,5 +114,6 @@ def _fit_methods(training: Training) -> None:
             raise InputError(f"The studies cover too little of the {region} in common to calibrate {title}.")
         method.save(training.files)
         card.methods, card.calibration[name] = chosen_methods([*card.methods, name]), calibration
+        card.revisions = card.revisions | {name: METHOD_KINDS[name].revision}
         del method  # before the next needs the memory
     card.save(training.files.folder)

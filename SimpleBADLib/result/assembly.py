@@ -9,7 +9,14 @@ import torch
 from ..core.model_card import ModelCard
 from ..core.options import ExamineOptions
 from ..core.review import ReportNotes
-from ..core.study_record import EXAMINED_FILE, FINDINGS_FILE, NORMAL_RANGES_FILE, StudyRecord, examined_file
+from ..core.study_record import (
+    CANDIDATES_FILE,
+    EXAMINED_FILE,
+    FINDINGS_FILE,
+    NORMAL_RANGES_FILE,
+    StudyRecord,
+    examined_file,
+)
 from ..findings.detection import Findings
 from ..findings.outlines import label_image, resampled
 from ..io.grids import Grid
@@ -49,8 +56,12 @@ def assemble(
     if findings and record.finding_method:
         found = maps[record.finding_method]
         assert found.volume is not None and found.tissue
-        images[FINDINGS_FILE] = label_image(findings.outlines, space.in_reference), space.grid
-        shown = FindingsMap(Layer.on(found.volume.cpu().numpy(), region.grid), findings.outlines, images)
+        labels, last = label_image(findings.outlines, space.in_reference), len(findings.described)
+        images[FINDINGS_FILE] = labels * (labels <= last), space.grid
+        images[CANDIDATES_FILE] = labels * (labels > last), space.grid
+        shown = FindingsMap(
+            Layer.on(found.volume.cpu().numpy(), region.grid), findings.outlines_of(findings.described), images
+        )
         if options.normal_ranges:
             images[NORMAL_RANGES_FILE] = found.tissue.ranges()
     for name, scan in scans.items():

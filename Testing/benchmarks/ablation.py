@@ -1,118 +1,112 @@
-"""What each idea in `fused` is worth, by cross-validation on the training tables alone."""
+"""What each step of `fused` is worth without a model, on training tables alone."""
 
-import tempfile
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cache
 
 import numpy as np
 import torch
 
 import SimpleBADLib
-from SimpleBADLib.alignment.aligned_study import load_study
-from SimpleBADLib.alignment.aligning import align
-from SimpleBADLib.alignment.masks import mask_in_region
+from SimpleBADLib.alignment.aligned_study import AlignedStudy, load_study
 from SimpleBADLib.alignment.placing import locate
-from SimpleBADLib.alignment.skull import inside_skull
+from SimpleBADLib.alignment.resampling import resample_volumes
+from SimpleBADLib.alignment.skull import skull_grid
+from SimpleBADLib.core.options import ExamineOptions
+from SimpleBADLib.evaluation.lesions import Lesions
+from SimpleBADLib.evaluation.matching import Detections, match
 from SimpleBADLib.evaluation.ranking import rank
+from SimpleBADLib.findings.detection import outlined
+from SimpleBADLib.findings.outlines import label_image
+from SimpleBADLib.io.grids import Grid
 from SimpleBADLib.io.masks import read_study_mask
-from SimpleBADLib.methods.fused.examination import Scoring, examine
-from SimpleBADLib.methods.fused.settings import DEFAULTS
-from SimpleBADLib.methods.fused.site import SiteSums
-from SimpleBADLib.methods.fused.study import in_skull_box, template_anatomy
-from SimpleBADLib.methods.fused.volumes import blur
+from SimpleBADLib.methods.fused.head import on_skull_box, template_anatomy
+from SimpleBADLib.methods.fused.method import Fused
+from SimpleBADLib.methods.fused.settings import DEFAULTS, USUAL_THRESHOLD
+from SimpleBADLib.pipeline import Pipeline
 
-from .implants import with_mass, with_plaques
+from ..template_heads import CPU, in_template, without_a_model
+from .implants import with_mass
 from .timing import table
 
 ON_REQUEST = True
-CPU, FOLDS = torch.device("cpu"), 4
-# Those that need the studies examined again, and those that only weigh the deviations differently.
-EXAMINING = {
+VARIANTS = {
+    "the defaults": {},
     "no deformable refinement": {"warp_steps": 0},
     "no bias field": {"bias_order": 0},
+    "not the patient's own surface": {"own_surface": False},
     "one spread for the whole brain": {"local_spread": 0},
-    "no allowance for fluid": {"csf_allowance": 0},
+    "no allowance for CSF": {"csf_allowance": 0},
     "sulci not removed": {"without_sulci": False},
-}
-WEIGHING = {
     "no broad support": {"support_mm": 0},
     "all sequences and signs alike": {"signed": False},
-    "no mirror": {"mirror": 0},
-    "no spots": {"spot_weight": 0},
+    "no FLAIR evidence": {"flair": False},
+    "cortex not followed": {"follow_cortex": False},
+    "no zones of normal brightness": {"bright_zones": False},
+    "no gain for several plaques": {"load_gain": 0},
+    "no masses": {"masses": False},
 }
 
 
 @dataclass(eq=False)
 class Case:
-    sequences: list
-    scans: torch.Tensor
-    lesion: torch.Tensor
-    counted: torch.Tensor | None = None
+    aligned: AlignedStudy
+    lesion: np.ndarray
+    grid: Grid  # of the lesion, in template points
+
+    @property
+    def spacing(self):
+        return 1 if self.grid.spacing.min() < 1.5 else 2
 
 
-def aligned(study):
-    loaded, region = load_study(study), inside_skull(2)
-    with tempfile.TemporaryDirectory() as pictures:
-        aligned_study = align(loaded, "torch", CPU, Path(pictures))
-    sequences, values = aligned_study.sequences, aligned_study.values_in(region)
-    lesion = torch.zeros_like(values[0])
-    if mask := read_study_mask(study):
-        lesion = mask_in_region(mask, locate(mask.path, mask.grid, None, aligned_study).transform, region, CPU)
-    return Case(sequences, in_skull_box(values, 2), in_skull_box(lesion[None], 2)[0].nan_to_num() > 0.5)
+@cache
+def pipeline():
+    return Pipeline.of(ExamineOptions(), CPU)
 
 
-def near(lesion, sigma_mm):
-    return blur(lesion.float(), sigma_mm) > 0.02
+def labelled(study):
+    aligned, mask = pipeline().align(load_study(study)), read_study_mask(study)
+    to_mask = locate(mask.path, mask.grid, mask.drawn_on, aligned).transform
+    return Case(aligned, mask.inside, Grid(mask.grid.size, np.linalg.inv(to_mask) @ mask.grid.to_world))
 
 
-def cohorts_of(data):
-    """Each cohort's training heads, and by name the sets of cases that are scored, one case for each head."""
-    glioma, lgg, ixi = (
-        [aligned(study) for study in SimpleBADLib.inspect(data / name / "train.csv")[which]]
-        for name, which in (("glioma", slice(None)), ("lgg", slice(None, None, 2)), ("ixi", slice(32)))
-    )
-    anatomy, plaques, masses = template_anatomy(CPU), [], []
-    for seed, host in enumerate(glioma):
-        scans, share = with_plaques(host.scans, anatomy, tumour := near(host.lesion, 6), seed)
-        plaques.append(Case(host.sequences, scans, share > 0.5, ~tumour))
-    for seed, host in enumerate(ixi):
-        scans, share = with_mass(host.scans, anatomy, seed)
-        masses.append(Case(host.sequences, scans, share > 0.5))
-    return [(glioma, {"glioma": glioma, "plaques": plaques}), (lgg, {"lgg": lgg}), (ixi, {"T1 masses": masses})]
+def on_the_box(study):
+    aligned = pipeline().align(load_study(study))
+    return on_skull_box(aligned.scans, aligned.alignment.transforms, CPU)
 
 
-def precision(case, examination, norms, settings):
-    scores = Scoring(examination, norms, range(len(case.sequences)), settings).map(2).nan_to_num()
-    counted = ((scores > 0) | case.lesion) & (True if case.counted is None else case.counted)
-    return rank(scores[counted], case.lesion[counted]).ap
+def implanted(t1, seed):
+    scans, share = with_mass(t1, template_anatomy(CPU), seed)
+    return Case(in_template({"T1": scans[0]}), (share > 0.5).numpy(), skull_grid(2))
 
 
-def cross_validated(hosts, sets, examining, variants):
-    """By variant and set, the mean AP. A variant is its settings, and whether it has the site's norms."""
-    cases = dict.fromkeys([*hosts, *(case for own in sets.values() for case in own)])
-    seen = {case: examine(case.scans, case.sequences, 2, template_anatomy(CPU), examining)[0] for case in cases}
-    precisions = {(variant, name): [] for variant in variants for name in sets}
-    for fold in range(FOLDS):
-        sums = SiteSums(len(hosts[0].sequences), hosts[0].lesion.shape, CPU)
-        for host in (host for index, host in enumerate(hosts) if index % FOLDS != fold):
-            sums.add(seen[host].deviations, range(len(host.sequences)), ~near(host.lesion, 3))
-        norms = sums.norms(examining)
-        for (variant, name), own in precisions.items():
-            settings, with_norms = variants[variant]
-            own += [
-                precision(case, seen[case], norms if with_norms else None, settings) for case in sets[name][fold::FOLDS]
-            ]
-    return {key: float(np.mean(own)) for key, own in precisions.items()}
+def measures(case, method):
+    """AP, Dice, lesion F1 and false findings."""
+    study = without_a_model(case.aligned, case.spacing)
+    found = method.score(study)
+    scores = resample_volumes(found.volume[None], study.region.grid, case.grid, np.eye(4))[0].nan_to_num()
+    lesion = torch.from_numpy(case.lesion)
+    counted = (scores > 0) | lesion
+    clusters = outlined(found, study)
+    labels = label_image({number: cluster.outline for number, cluster in enumerate(clusters, 1)}, case.grid)
+    detections = Detections(labels, case.grid, np.array([cluster.strength for cluster in clusters]))
+    lesions = Lesions.of(case.lesion, case.grid, np.eye(4), study.region.grid)
+    matches, dice, _ = match(detections, USUAL_THRESHOLD, lesions)
+    precision = rank(scores[counted], lesion[counted]).ap
+    return precision, dice, matches.f1(USUAL_THRESHOLD), matches.false_findings(USUAL_THRESHOLD)
 
 
 def run(data):
-    results = {}
-    usual = {"the defaults": (DEFAULTS, True), "no model": (DEFAULTS, False)}
-    usual |= {name: (replace(DEFAULTS, **change), True) for name, change in WEIGHING.items()}
-    for hosts, sets in cohorts_of(data):
-        results |= cross_validated(hosts, sets, DEFAULTS, usual)
-        for name, change in EXAMINING.items():
-            results |= cross_validated(hosts, sets, settings := replace(DEFAULTS, **change), {name: (settings, True)})
-    variants, sets = (list(dict.fromkeys(names)) for names in zip(*results, strict=True))
-    rows = [(variant, *(results[variant, name] for name in sets)) for variant in variants]
-    table(f"Ablation of fused: AP on the training tables, in {FOLDS} folds", ("", *sets), rows)
+    def training(name):
+        return SimpleBADLib.inspect(data / name / "train.csv")
+
+    sets = {
+        "clinical-ms": (map(labelled, training("clinical-ms")), ("AP", "Dice", "F1", "false")),
+        "glioma": (map(labelled, training("glioma")[::2]), ("AP", "Dice", "", "false")),
+        "lgg": (map(labelled, training("lgg")[::4]), ("AP",)),
+        "T1 masses": ((implanted(on_the_box(study), seed) for seed, study in enumerate(training("ixi")[:16])), ("AP",)),
+    }
+    methods, columns = [Fused(settings=replace(DEFAULTS, **change)) for change in VARIANTS.values()], {}
+    for name, (cases, shown) in sets.items():
+        means = np.mean([[measures(case, method) for method in methods] for case in cases], axis=0)
+        columns |= {f"{name} {measure}": means[:, index].tolist() for index, measure in enumerate(shown) if measure}
+    table("Ablation of fused, on training tables", ("", *columns), list(zip(VARIANTS, *columns.values(), strict=True)))

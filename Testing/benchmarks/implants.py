@@ -6,7 +6,7 @@ Heads are (sequences, z, y, x) on the fused method's box at 2 mm. Each function 
 import numpy as np
 import torch
 
-from SimpleBADLib.methods.fused.volumes import blur, indices_of, per_channel
+from SimpleBADLib.methods.fused.volumes import blur, indices_of
 
 
 def _noise(rng, shape, sigma_mm):
@@ -28,18 +28,3 @@ def with_mass(t1, anatomy, seed):
     lesion = t1 * factor if textured else level * factor * (1 + 0.04 * _noise(rng, distance.shape, 0.1))
     share *= 1 if textured else (4 * t1[0] / level - 1.2).clamp(0, 1).nan_to_num()
     return t1 + share * (lesion - t1), share
-
-
-def with_plaques(head, anatomy, avoided, seed):
-    """2 to 30 ml of plaques in the white matter, mostly by the ventricles. `head` is T1, T1ce, T2 and FLAIR."""
-    rng, white = np.random.default_rng(seed), anatomy.tissues[0]
-    levels = per_channel(head[:, (white > 0.9) & ~avoided].nanmedian(1).values)
-    t1 = (head / levels)[0].nan_to_num(1)
-    tissue = ((t1 - 0.72) / 0.16).clamp(0, 1) * (blur(white, 3) > 0.45) * ~avoided
-    by_ventricles = (blur(((t1 < 0.6) & (anatomy.distance < -15)).float(), 5) / 0.15).clamp(max=1)
-    field = _noise(rng, white.shape, rng.uniform(2.2, 3.5)) + 1.6 * by_ventricles
-    field -= field[tissue > 0.5].topk(125 * (2, 6, 15, 30)[seed % 4]).values[-1].item()
-    share = (field / 0.6 + 0.5).clamp(0, 1) * tissue
-    severity = rng.uniform(0.7, 1.3) * (1 + 0.25 * field.clamp(0, 2))
-    plaque = levels * (1 + severity * per_channel(torch.tensor([-0.15, -0.15, 0.55, 0.42])))
-    return head + share * (plaque - head), share

@@ -61,7 +61,7 @@ def write_result(folder, images, space="patient", identify=False, lesions=LESION
     tissue = SimpleNamespace(ranges=lambda: (scores.numpy()[..., None] * 0 + ranges, template))
     maps = {"fused": ScoreMap(scores[brain.mask], volume=scores, tissue=tissue)}
     options = ExamineOptions(space=space, identify=identify, normal_ranges=True)
-    findings = Findings(record.findings, outlines, [])
+    findings = Findings(record.findings, [], outlines)
     return assemble(record, NormalisedStudy(study, brain, None, []), maps, findings, None, None, options).save(folder)
 
 

@@ -38,6 +38,10 @@ def test_its_model_gives_all_its_maps_and_finds_the_tumour(stored):
         assert np.abs(ours - theirs).sum() < 0.03 * theirs.sum()
     assert now.findings[0].side == then.findings[0].side == "right"
     assert now.findings[0].volume_ml == pytest.approx(then.findings[0].volume_ml, rel=0.25)
+    assert (now.record.scales["fused"].threshold, now.findings[0].healthy_rate) == (5, None)
+    assert [name for name, scale in now.record.scales.items() if not scale.calibrated] == ["fused"]
+    (notice,) = [notice for notice in now.notices if notice.code == "not_calibrated"]
+    assert "Training it again" in notice.text
 
 
 def test_its_result_exports_with_its_review_and_its_warnings(stored, tmp_path):

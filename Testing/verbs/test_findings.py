@@ -39,7 +39,7 @@ def test_healthy_and_merely_old_heads_are_quiet_and_motion_is_marked(demo_folder
     assert any("motion" in shift for shift in records["motion"].shifts)
 
 
-def test_a_study_needs_no_model_and_is_told_that_one_does_better(demo_folder, tmp_path, simplebad):
+def test_a_study_needs_no_model_and_is_told_that_it_had_none(demo_folder, tmp_path, simplebad):
     study = demo_folder / "cohort" / "tumour"
     sources = f"T1={study / 'T1.nii.gz'}", f"FLAIR={study / 'FLAIR.nii.gz'}"
     status, notes = simplebad("detect", *sources, "--out", tmp_path, "--spacing", 2, "--normal-ranges", "--z-maps")
@@ -56,6 +56,24 @@ def test_a_study_needs_no_model_and_is_told_that_one_does_better(demo_folder, tm
 
     status, message = simplebad("detect", *sources, "--out", tmp_path / "cm", "--methods", "cm")
     assert status == 2 and "CM cannot run without a model" in message
+
+
+def test_the_threshold_moves_findings_to_the_candidates_and_changes_no_number_or_outline(demo_folder):
+    flair = {"FLAIR": demo_folder / "cohort" / "metastases" / "FLAIR.nii.gz"}
+    usual = SimpleBADLib.examine(flair, spacing=2)
+    strict = SimpleBADLib.examine(flair, spacing=2, threshold=usual.findings[0].strength)
+    assert len(strict.findings) == 1 < len(usual.findings)
+    assert strict.record.scales["fused"].threshold == usual.findings[0].strength
+    assert strict.findings + strict.record.candidates == usual.findings + usual.record.candidates
+    labels = [
+        [sitk.GetArrayFromImage(result.image(file)) for file in ("findings.nii.gz", "candidates.nii.gz")]
+        for result in (usual, strict)
+    ]
+    np.testing.assert_array_equal(sum(labels[0]), sum(labels[1]))
+    assert labels[1][0].max() == 1 and 1 not in labels[1][1]
+    for threshold in (0, float("nan")):
+        with pytest.raises(SimpleBADLib.InputError, match="not a valid threshold"):
+            SimpleBADLib.examine(flair, threshold=threshold)
 
 
 def test_swapped_sequences_are_marked_with_a_model_and_without(demo_folder, tmp_path):

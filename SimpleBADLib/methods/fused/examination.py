@@ -1,20 +1,27 @@
-"""The fused method from end to end."""
+"""Gathers the kinds of evidence, and unites them in one map."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
-from ..protocol import NotApplicableError
-from .anatomy import Anatomy
-from .deviations import Deviations, Expectation, measure_deviations
-from .evidence import Evidence
+from ...alignment.resampling import resample_volumes, transformed, voxel_indices
+from ...alignment.skull import skull_grid
+from ...core.options import WEAKEST_CANDIDATE
+from ..evidence import Evidence
+from .deviations import Deviations
+from .flair import flair_evidence
+from .head import Head
 from .settings import DEFAULTS, Settings
 from .site import SiteNorms
-from .spots import Spots, find_spots, mark_spots
-from .volumes import VOXEL_MM, doubled, halved_where_covered
+from .spots import Spots, find_spots
+from .tissue_evidence import TissueEvidence
+from .volumes import VOXEL_MM, doubled, flattened
 
-_SPOT_SCALE = 6.0
+TISSUE = "tissue"
+# Each looks for one appearance, without a site's norms. Where several find a lesion, the earliest outlines it.
+_SPECIFIC = (flair_evidence,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,40 +31,61 @@ class Examination:
     sequences: list[str]
     deviations: Deviations
     spots: Spots
+    specific: list[Evidence]
 
 
-def examine(
-    scans: torch.Tensor, sequences: list[str], spacing: int, template: Anatomy, settings: Settings = DEFAULTS
-) -> tuple[Examination, Expectation]:
-    """`scans` is (sequences, z, y, x) on the template's box at 1 or 2 mm, in any units, NaN where not covered."""
-    coarse = scans if spacing == VOXEL_MM else halved_where_covered(scans)
-    try:
-        deviations, expectation = measure_deviations(coarse, template, settings)
-    except torch.linalg.LinAlgError as error:
-        raise NotApplicableError("no tissues can be told apart") from error
-    spots = find_spots(scans, sequences, spacing, deviations, expectation)
-    return Examination(sequences, deviations, spots), expectation
+def examine(head: Head, resampled: torch.Tensor) -> Examination:
+    """`resampled` is the scans on the skull's box, at 1 or 2 mm."""
+    spacing = int(VOXEL_MM) * head.scans.shape[1] // resampled.shape[1]
+    spots = find_spots(resampled, head.sequences, spacing, head.deviations, head.expectation)
+    specific = [evidence for look in _SPECIFIC if (evidence := look(head))]
+    return Examination(head.sequences, head.deviations, spots, specific)
 
 
 class Scoring:
-    """The maps of one study, with a site's norms or without."""
+    """The evidence in one study, with a site's norms or without."""
 
     def __init__(
         self, study: Examination, norms: SiteNorms | None, channels: Sequence[int], settings: Settings = DEFAULTS
     ) -> None:
         self._study, self._settings = study, settings
         z = norms.corrected(study.deviations, channels, settings) if norms else study.deviations.z
-        self._evidence = Evidence(study.deviations, z, study.sequences, settings)
+        self._tissue = TissueEvidence(study.deviations, z, study.sequences, settings)
 
-    def map(self, spacing: int, rows: Sequence[int] | None = None) -> torch.Tensor:
-        """(z, y, x) at 1 or 2 mm, NaN where not examined, from all sequences or those in `rows`."""
-        rows, spots = rows or range(len(self._study.sequences)), self._study.spots
-        scores, examined = self._evidence.map(rows), self._study.deviations.examined
-        if spacing != VOXEL_MM:
-            scores, share = doubled(torch.stack([scores, examined.to(scores.dtype)]))
-            scores, examined = scores / share, share > 0.5
-        wanted = torch.isin(spots.row, spots.row.new_tensor(list(rows)))
-        # Growing slowly, or else a bright speck would rank above a tumour.
-        strengths = (spots.contrast[wanted] / _SPOT_SCALE).asinh_().mul_(_SPOT_SCALE * self._settings.spot_weight)
-        mark_spots(scores, spots.centre[:, wanted] // spacing, strengths, spacing)
-        return scores.masked_fill_(~examined, torch.nan)
+    def evidence(self, rows: Sequence[int] | None = None) -> list[Evidence]:
+        """From all sequences, or those in `rows`."""
+        rows = rows or range(len(self._study.sequences))
+        names = {self._study.sequences[row] for row in rows}
+        tissue = self._tissue.map(rows)
+        self._study.spots.mark(tissue, rows, self._settings.spot_weight)
+        specific = [evidence for evidence in self._study.specific if names.issuperset(evidence.sequences)]
+        return [*specific, Evidence(TISSUE, (), tissue, skull_grid(int(VOXEL_MM)))]
+
+
+def fused_map(evidence: Sequence[Evidence], examined: torch.Tensor, spacing: int) -> torch.Tensor:
+    """The strongest evidence at each voxel of the skull's box, and NaN where there is none and nothing was examined."""
+    if spacing != VOXEL_MM:
+        examined = doubled(examined.float()) > 0.5
+    scores = on_box(evidence[0], spacing)
+    for other in evidence[1:]:
+        torch.maximum(scores, on_box(other, spacing), out=scores)
+    return scores.masked_fill_(~examined & (scores < WEAKEST_CANDIDATE), torch.nan)
+
+
+def on_box(evidence: Evidence, spacing: int) -> torch.Tensor:
+    """Its scores on the skull's box. Interpolation would lower a small lesion's peak, so peaks keep their height."""
+    box, source, own = skull_grid(spacing), evidence.grid, evidence.scores
+    if not np.array_equal(source.to_world, skull_grid(int(VOXEL_MM)).to_world):
+        scores = resample_volumes(own[None], source, box, np.eye(4))[0].nan_to_num_()
+    elif spacing == VOXEL_MM:
+        return own.clone()
+    else:
+        scores = doubled(own)
+    raised = (own.flatten() >= WEAKEST_CANDIDATE).nonzero()[:, 0]
+    indices = voxel_indices(raised, source)
+    steps = torch.cat([torch.eye(3, device=own.device), -torch.eye(3, device=own.device)])
+    neighbours = flattened((indices[:, None] + steps).long().flip(-1).permute(2, 0, 1), own.shape)
+    is_peak = own.flatten()[raised] >= own.flatten()[neighbours].amax(1)
+    nearest = transformed(box.to_index @ source.to_world, indices[is_peak]).round().long().flip(-1).T
+    scores.view(-1).scatter_reduce_(0, flattened(nearest, scores.shape), own.flatten()[raised[is_peak]], "amax")
+    return scores

@@ -8,23 +8,24 @@ import numpy as np
 import torch
 
 from ...alignment.aligned_study import AlignedStudy
-from ...alignment.skull import inside_skull
+from ...alignment.skull import inside_skull, on_model_grid
 from ...alignment.template import Region
 from ...core.model_card import ModelCard, ScoreDistribution, sequence_set_key
-from ...core.notices import WARNING, Notice
 from ...core.study_record import DisplayScale
 from ..calibration import scale_at, scale_from
 from ..files import ModelFiles
 from ..protocol import Method, NormalisedStudy, ScoreMap
 from ..training import Training
-from .settings import usual_threshold
+from .examination import Examination, Scoring, examine, fused_map
+from .head import Head, in_skull_box, reading_spacing
+from .normal_tissue import ExpectedTissue
+from .settings import DEFAULTS, USUAL_THRESHOLD, Settings
 from .site import SiteNorms
 from .stored import examination_tensors
-from .study import FusedStudy, examine_study, in_skull_box, whole_sequences
 from .training import SiteTraining
 from .volumes import VOXEL_MM, halved
 
-_FINE_VOXEL_MM = 1.5
+_LOWEST_THRESHOLD = 4.0
 _STUDIES_WITHOUT_FINDINGS = 0.8
 
 
@@ -34,24 +35,27 @@ class Fused(Method):
     keeps_more = True
     norms: SiteNorms | None = None
     site: SiteTraining | None = None  # between `fit` and `calibrate`
+    settings: Settings = DEFAULTS
 
     @classmethod
     def region_read(cls, study: AlignedStudy, region: Region) -> Region:
-        """Fine voxels are read at 1 mm even for a 2 mm map: less noise, and no spot skipped."""
-        finest = min(scan.grid.spacing.min() for scan in study.loaded.scans.values())
-        return inside_skull(1 if finest < _FINE_VOXEL_MM else region.spacing)
+        return inside_skull(min(reading_spacing(study.scans), region.spacing))
+
+    def _examine(self, study: AlignedStudy, region: Region) -> tuple[Head, Examination, torch.Tensor]:
+        """The last result is the scans on the skull's box, as they were read."""
+        skull = self.region_read(study, region)
+        scans = in_skull_box(study.values_in(skull), skull.spacing)
+        head = Head.of(study.scans, study.alignment.transforms, study.device, self.settings, scans)
+        return head, examine(head, scans), scans
 
     @classmethod
     def prepare(
         cls, study: AlignedStudy, region: Region, lesion_in: Callable[[Region], torch.Tensor]
     ) -> dict[str, torch.Tensor]:
-        skull = cls.region_read(study, region)
-        scans = in_skull_box(study.values_in(skull), skull.spacing)
-        rows = whole_sequences(scans)
-        examination, _ = examine_study(scans[rows], [study.sequences[row] for row in rows], skull.spacing)
+        skull, examination = cls.region_read(study, region), cls()._examine(study, region)[1]
         lesion = in_skull_box(lesion_in(skull)[None].float(), skull.spacing)[0].nan_to_num()
         coarse_lesion = (lesion if skull.spacing == VOXEL_MM else halved(lesion)) > 0
-        return examination_tensors(examination) | {"rows": torch.tensor(rows), "lesion": coarse_lesion}
+        return examination_tensors(examination) | {"lesion": coarse_lesion}
 
     @classmethod
     def fit(cls, training: Training) -> Self:
@@ -70,14 +74,16 @@ class Fused(Method):
         return cls(SiteNorms(**files.load(cls.name)[0]))
 
     def score(self, study: NormalisedStudy) -> ScoreMap:
-        region, sequences = study.region, study.aligned.sequences
-        skull = self.region_read(study.aligned, region)
-        scans = in_skull_box(study.aligned.values_in(skull), skull.spacing)
-        fused = FusedStudy.of(scans, sequences, region.spacing, self.norms, study.channels)
-        covered = study.values[[row for row, name in enumerate(sequences) if name not in fused.slabs]].isfinite().all(0)
-        text = f"{', '.join(fused.slabs)} covers only part of the brain. Elsewhere, fused uses the other sequences."
-        notices = [Notice("slab", WARNING, text)] if fused.slabs else []
-        return ScoreMap(fused.scores.flatten()[region.indices.to(scans.device)], covered, fused.scores, fused, notices)
+        region, spacing = study.region, study.region.spacing
+        head, examination, scans = self._examine(study.aligned, region)
+        evidence = Scoring(examination, self.norms, study.channels, self.settings).evidence()
+        volume = on_model_grid(fused_map(evidence, head.deviations.examined, spacing), spacing)
+        expected = self.norms.expected(head.expectation, head.deviations, study.channels) if self.norms else None
+        tissue = ExpectedTissue(
+            head, expected or head.expectation, head.scans if spacing == VOXEL_MM else scans, spacing
+        )
+        scores = volume.flatten()[region.indices.to(volume.device)]
+        return ScoreMap(scores, study.values.isfinite().any(0), volume, tissue, evidence=evidence)
 
     @staticmethod
     def study_score(scores: torch.Tensor) -> float:
@@ -86,17 +92,18 @@ class Fused(Method):
 
     @classmethod
     def scale(cls, card: ModelCard | None, sequences: Sequence[str]) -> DisplayScale:
-        usual = usual_threshold(sequences)
-        if card is None:
-            return scale_at(usual, calibrated=False)
+        """A model of healthy studies may lower the threshold. None raises it, since that would hide lesions."""
+        if card is None or not card.is_calibrated(cls.name):
+            return scale_at(USUAL_THRESHOLD, calibrated=False)
         scale = scale_from(card.calibration[cls.name], sequences, _quiet_threshold)
-        # Patients have other lesions than those in their masks.
-        return scale_at(min(scale.threshold, usual), scale.calibrated) if card.cohort.masked_studies else scale
+        # Patients have other lesions than those in their masks, so their scores say little about health.
+        lowest = USUAL_THRESHOLD if card.cohort.masked_studies else _LOWEST_THRESHOLD
+        return scale_at(min(max(scale.threshold, lowest), USUAL_THRESHOLD), scale.calibrated)
 
     @classmethod
     def healthy_rate(cls, card: ModelCard | None, sequences: Sequence[str], strength: float) -> float | None:
         held_out = card and card.calibration[cls.name].get(sequence_set_key(sequences))
-        if not card or not held_out or card.cohort.masked_studies:
+        if not card or not held_out or card.cohort.masked_studies or not card.is_calibrated(cls.name):
             return None
         return float(np.mean(np.array(held_out.study_scores) >= strength))
 

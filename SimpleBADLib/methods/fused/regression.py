@@ -33,8 +33,11 @@ def robust_weights(weights: torch.Tensor, residuals: torch.Tensor, spread: torch
 
 
 def robust_fit(design: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    coefficients = least_squares(design, targets, weights)
+    """Like `least_squares`. Targets that are NaN are left out."""
+    known, weights = targets.nan_to_num(), weights * ~targets.isnan()
+    coefficients = least_squares(design, known, weights)
     for _ in range(2):
         residuals = targets - coefficients @ design
-        coefficients = least_squares(design, targets, robust_weights(weights, residuals, robust_spread(residuals)))
+        robust = robust_weights(weights, residuals, robust_spread(residuals)).nan_to_num()
+        coefficients = least_squares(design, known, robust)
     return coefficients

@@ -1,10 +1,10 @@
 """The constants of the fused method. Users get the defaults; the ablation benchmark varies them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...core.sequence_kinds import SequenceKind
-from ...core.sequences import kind_of
+
+USUAL_THRESHOLD = 5.0  # where findings start without a model
 
 
 @dataclass(frozen=True)
@@ -22,15 +22,21 @@ class Settings:
     fine_mm: float = 1.0
     broad_mm: float = 4.0
     without_sulci: bool = True
-    mirror: float = 0.5  # the part of a broad deviation that the same on the other side cancels
+    own_surface: bool = True
     signed: bool = True
     knee: float = 6.0  # SD, beyond which a broad deviation counts in any sequence and direction
     knee_slope: float = 0.4
     support_mm: float = 9.0
     support_limit: float = 3.0
     fine_weight: float = 0.6  # of fine evidence without broad support
-    specific_fine_weight: float = 0.9  # the same on a sequence where no thin normal structure is bright
+    specific_weight: float = 0.9  # of a bright deviation on FLAIR or DWI, whose noise reaches higher
     spot_weight: float = 1.0
+    flair: bool = True
+    follow_cortex: bool = True
+    bright_zones: bool = True
+    load_gain: float = 0.6  # by which plaques count for more in a patient who has several
+    solid: bool = True
+    masses: bool = True
     site_spread: float = 0.5
     site_prior: float = 10.0  # the weight, in studies, of the prior of mean 0 and variance 1
 
@@ -39,8 +45,3 @@ class Settings:
 
 
 DEFAULTS = Settings()
-
-
-def usual_threshold(sequences: Iterable[str]) -> float:
-    """Where findings start without a model. Noise reaches higher in a sequence that counts for more."""
-    return 5.5 if any(kind_of(name).only_lesions_are_bright for name in sequences) else 5.0

@@ -30,8 +30,8 @@ class SiteNorms:
                 for norm in (self.mean, self.variance)
             )
             z[:, row] = (study.z[:, row] - mean) / variance ** (settings.site_spread / 2)
-        z *= study.examined
-        return z / spread_of(z, study.ordinary)
+        z *= study.covered
+        return z / spread_of(z, study.covered, study.ordinary)
 
     def expected(self, patient: Expectation, study: Deviations, channels: Sequence[int]) -> Expectation:
         """The patient's own normal ranges, moved and widened as the site's scans are at each place."""
@@ -59,9 +59,9 @@ class SiteSums:
 
     def add(self, study: Deviations, channels: Sequence[int], usable: torch.Tensor, weight: float = 1.0) -> None:
         """`usable` (z, y, x) leaves out the study's lesion."""
-        inside = (usable & study.examined).flatten().nonzero()[:, 0]
-        places = study.in_template.flatten()[inside]
         for row, channel in enumerate(channels):
+            inside = (usable & study.covered[row]).flatten().nonzero()[:, 0]
+            places = study.in_template.flatten()[inside]
             z = study.z[:, row].flatten(1).index_select(1, inside).clamp(-_LIMIT_SD, _LIMIT_SD)
             self._sums[channel].index_add_(1, places, torch.cat([z, z * z, torch.ones_like(z[:1])]), alpha=weight)
 

@@ -11,6 +11,7 @@ import torch
 
 from ...core.sequences import kind_of
 from .deviations import Deviations, Expectation
+from .regression import soft_clip
 from .volumes import VOXEL_MM, flattened, indices_of
 
 _CANDIDATE_SD = 2.5
@@ -18,9 +19,8 @@ _MOST_CANDIDATES = 1500
 _DEPTH_MM = 3.0
 _CORE_MM = 1.0
 _SHELL_MM = (3.4, 4.5)
-_BODY_MM = 1.8
 _FAINTEST_SD = 3.0
-_FALL_PER_MM = 0.05  # of a spot's strength, from its centre
+_SOFT_CLIP_SD = 6.0  # or else a bright speck would rank above a tumour
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,13 @@ class Spots:
     row: torch.Tensor  # (spots,), of the sequence
     centre: torch.Tensor  # (3, spots): z, y and x in millimetres from the box's corner
     contrast: torch.Tensor  # (spots,), in SD
+
+    def mark(self, scores: torch.Tensor, rows: Sequence[int], weight: float) -> None:
+        """Raises the map (z, y, x) at 2 mm to the strength of each spot on the sequences in `rows`."""
+        wanted = torch.isin(self.row, self.row.new_tensor(list(rows)))
+        strengths = weight * soft_clip(self.contrast[wanted], _SOFT_CLIP_SD)
+        voxels = flattened(self.centre[:, wanted] // int(VOXEL_MM), scores.shape)
+        scores.view(-1).scatter_reduce_(0, voxels, strengths, "amax")
 
 
 @cache
@@ -80,11 +87,3 @@ def _local_maxima(z: torch.Tensor) -> torch.Tensor:
     is_maximum = height >= neighbours.amax(1)
     where, height = where[:, is_maximum], height[is_maximum]
     return where[:, height.topk(min(len(height), _MOST_CANDIDATES)).indices]
-
-
-def mark_spots(scores: torch.Tensor, centres: torch.Tensor, strengths: torch.Tensor, spacing: int) -> None:
-    """Raises the map (z, y, x) to each spot's strength at its centre, and to nearly that around it."""
-    body = _offsets(0, _BODY_MM, spacing, scores.device)
-    profile = 1 - _FALL_PER_MM * body.float().norm(dim=0) * spacing
-    voxels = flattened(centres[..., None] + body, scores.shape)
-    scores.view(-1).scatter_reduce_(0, voxels.flatten(), (strengths[:, None] * profile).flatten(), "amax")

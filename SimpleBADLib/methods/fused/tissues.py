@@ -1,4 +1,7 @@
-"""The patient's own white matter, grey matter and CSF, as a heavy-tailed mixture under the template's priors."""
+"""The patient's own white matter, grey matter and CSF, as a heavy-tailed mixture under the template's priors.
+
+Within a class the sequences are uncorrelated, so a voxel is classified by whichever of them cover it.
+"""
 
 from dataclasses import dataclass
 
@@ -11,7 +14,7 @@ _LEAST_PRIOR = 0.003
 _DEGREES_OF_FREEDOM = 6.0
 _ITERATIONS = 10
 _RIDGE = 1e-3
-_VARIANCE_INFLATION, _LEAST_VARIANCE = 1.01, 1e-4  # keep the covariances invertible
+_LEAST_VARIANCE = 1e-4
 
 
 def class_priors(fractions: torch.Tensor) -> torch.Tensor:
@@ -24,26 +27,26 @@ def class_priors(fractions: torch.Tensor) -> torch.Tensor:
 
 @dataclass(frozen=True, eq=False)
 class TissueMixture:
-    means: torch.Tensor  # (classes, sequences)
-    covariances: torch.Tensor  # (classes, sequences, sequences)
+    """Its `values` are (sequences, voxels), with NaN where a sequence does not cover."""
+
+    means: torch.Tensor  # (classes, sequences), like the variances
+    variances: torch.Tensor
 
     @classmethod
     def fit(cls, values: torch.Tensor, priors: torch.Tensor, trust: torch.Tensor) -> "TissueMixture":
-        """Expectation maximisation on (sequences, samples). Each class mixes the three pure tissues."""
-        fractions, sequences = values.new_tensor(_FRACTIONS), len(values)
+        """Expectation maximisation. Each class mixes the three pure tissues."""
+        fractions, covered, known = values.new_tensor(_FRACTIONS), (~values.isnan()).to(values), values.nan_to_num()
+        ridge = _RIDGE * torch.eye(3, device=values.device)
         membership = weights = priors * trust
         for _ in range(_ITERATIONS):
-            normal = (fractions.T * weights.sum(1)) @ fractions + _RIDGE * torch.eye(3, device=values.device)
-            means = fractions @ torch.linalg.solve(normal, fractions.T @ (weights @ values.T))
-            centred = values - means[..., None]
-            scatter = ((centred * weights[:, None]) @ centred.mT).flatten(1)
-            of_pure_tissues = fractions.T @ scatter / (fractions.T @ membership.sum(1, keepdim=True) + _RIDGE)
-            covariances = (fractions @ of_pure_tissues).unflatten(1, (sequences, sequences))
-            covariances.diagonal(dim1=1, dim2=2).mul_(_VARIANCE_INFLATION).add_(_LEAST_VARIANCE)
-            mixture = cls(means, covariances)
+            normal = (fractions.T * (covered @ weights.T)[:, None]) @ fractions + ridge
+            means = fractions @ torch.linalg.solve(normal, (known @ weights.T @ fractions)[..., None])[..., 0].T
+            scatter = ((known - means[..., None]) ** 2 * covered * weights[:, None]).sum(2)
+            of_pure_tissues = fractions.T @ scatter / (fractions.T @ membership @ covered.T + _RIDGE)
+            mixture = cls(means, fractions @ of_pure_tissues + _LEAST_VARIANCE)
             posterior, distances = mixture._classify(values, priors)
             membership = posterior * trust
-            weights = membership * (_DEGREES_OF_FREEDOM + sequences) / (_DEGREES_OF_FREEDOM + distances)
+            weights = membership * (_DEGREES_OF_FREEDOM + covered.sum(0)) / (_DEGREES_OF_FREEDOM + distances)
         return mixture
 
     @property
@@ -53,25 +56,21 @@ class TissueMixture:
 
     def _classify(self, values: torch.Tensor, priors: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The posterior and the squared Mahalanobis distance, each (classes, voxels)."""
-        whitening = torch.linalg.inv(torch.linalg.cholesky(self.covariances.double())).to(values.dtype)
-        offsets = whitening @ self.means[..., None]
-        distances = torch.stack(
-            [
-                torch.addmm(-offset, matrix, values).square_().sum(0)
-                for matrix, offset in zip(whitening, offsets, strict=True)
-            ]
-        )
+        covered, known, precisions = (~values.isnan()).to(values), values.nan_to_num(), 1 / self.variances
+        # (x - mean)² is multiplied out, so that one matrix product sums it over the sequences.
+        coefficients = torch.cat([precisions, -2 * precisions * self.means, precisions * self.means**2], 1)
+        distances = (coefficients @ torch.cat([known**2, known, covered])).relu_()
         # Student's t, in place: this is the method's largest array.
-        log_density = (distances / _DEGREES_OF_FREEDOM).log1p_().mul_(-(_DEGREES_OF_FREEDOM + len(values)) / 2)
-        log_density += whitening.diagonal(dim1=1, dim2=2).log().sum(1, keepdim=True)
+        log_density = (distances / _DEGREES_OF_FREEDOM).log1p_().mul_(-(_DEGREES_OF_FREEDOM + covered.sum(0)) / 2)
+        log_density += precisions.log() / 2 @ covered
         joint = log_density.sub_(log_density.amax(0)).exp_().mul_(priors)
         return joint.div_(joint.sum(0)), distances
 
-    def csf_fraction(self, values: torch.Tensor, priors: torch.Tensor) -> torch.Tensor:
-        """(voxels,), given the intensities."""
-        return values.new_tensor(_FRACTIONS)[:, 2] @ self._classify(values, priors)[0]
+    def fractions(self, values: torch.Tensor, priors: torch.Tensor) -> torch.Tensor:
+        """(3, voxels): the partial volumes of white matter, grey matter and CSF, given the intensities."""
+        return values.new_tensor(_FRACTIONS).T @ self._classify(values, priors)[0]
 
     def variance(self, priors: torch.Tensor) -> torch.Tensor:
         """(sequences, voxels), before the intensities are seen: large where several tissues are possible."""
-        squares = self.covariances.diagonal(dim1=1, dim2=2) + self.means**2
+        squares = self.variances + self.means**2
         return (squares.T @ priors - (self.means.T @ priors) ** 2).clamp(min=_LEAST_VARIANCE)

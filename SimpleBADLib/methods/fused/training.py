@@ -9,11 +9,11 @@ from ...core.options import MIN_TRAINING_STUDIES, require_enough
 from ...core.progress import Stage, tracked
 from ..calibration import LEVELS, calibrated_sets, distribution_of, folds_of
 from ..training import Training
-from .examination import Examination, Scoring
+from .examination import Examination, Scoring, fused_map
 from .settings import DEFAULTS
 from .site import SiteNorms, SiteSums
 from .stored import examination_from
-from .volumes import blur, sample_of
+from .volumes import VOXEL_MM, blur, sample_of
 
 _FOLDS = 5
 _STUDIES_FOR_SUBSETS = 24
@@ -72,8 +72,7 @@ class SiteTraining:
         """A study's examination, and its lesion (z, y, x) at 2 mm."""
         study, device = self._studies[index], self._training.files.device
         tensors = study.tensors(self._method)
-        sequences = [study.sequences[row] for row in tensors["rows"]]
-        return examination_from(tensors, sequences, device), tensors["lesion"].to(device)
+        return examination_from(tensors, study.sequences, device), tensors["lesion"].to(device)
 
     def _add(self, index: int, weight: float, sums: SiteSums) -> None:
         study, lesion = self._read(index)
@@ -108,7 +107,8 @@ def _held_out(
     summaries = {}
     for names in dict.fromkeys([tuple(study.sequences), *(sets if with_subsets else [])]):
         if set(names) <= set(study.sequences):
-            scores = scoring.map(2, [study.sequences.index(name) for name in names]).where(counted, 0)
+            evidence = scoring.evidence([study.sequences.index(name) for name in names])
+            scores = fused_map(evidence, counted, int(VOXEL_MM)).where(counted, 0)
             quantiles = np.quantile(scores.flatten()[sample].cpu().numpy(), LEVELS)
             summaries[sequence_set_key(names)] = np.append(quantiles, float(scores.max()))
     return summaries

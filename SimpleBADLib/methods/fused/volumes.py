@@ -1,5 +1,6 @@
 """Filters on (..., z, y, x) volumes with cubic voxels."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import torch
@@ -7,7 +8,7 @@ from torch.nn.functional import interpolate
 
 from ...alignment.filters import along_axes, gaussian_matrix
 
-VOXEL_MM = 2.0  # the fused method works at this resolution, and looks at finer voxels for spots only
+VOXEL_MM = 2.0  # of the fitted anatomy and the deviations
 _GOLDEN = 2654435761  # Fibonacci hashing
 
 
@@ -38,14 +39,16 @@ def doubled(values: torch.Tensor) -> torch.Tensor:
     return along_axes(values, [_doubling(size) for size in values.shape[:-4:-1]])
 
 
-def dilated(values: torch.Tensor) -> torch.Tensor:
-    """The maximum over each 3x3x3 neighbourhood. Several times faster than `max_pool3d` on a CPU."""
-    for axis in (-1, -2, -3):
-        length, wider = values.shape[axis] - 1, values.clone()
+def dilated(values: torch.Tensor, axes: Sequence[int] = (-1, -2, -3), diagonal: bool = True) -> torch.Tensor:
+    """The maximum of each voxel and its neighbours along the axes. Several times faster than `max_pool3d` on a CPU."""
+    wider = values.clone()
+    for axis in axes:
+        length = values.shape[axis] - 1
         for here, there in ((0, 1), (1, 0)):
             wider.narrow(axis, here, length).clamp_(min=values.narrow(axis, there, length))
-        values = wider
-    return values
+        if diagonal and axis != axes[-1]:
+            values = wider.clone()
+    return wider
 
 
 def closed(values: torch.Tensor) -> torch.Tensor:
@@ -68,6 +71,11 @@ def sample_of(mask: torch.Tensor, count: int) -> torch.Tensor:
     """About `count` flat indices, spread evenly over a mask. One voxel more or less does not change the rest."""
     inside = mask.flatten().nonzero()[:, 0]
     return inside[inside * _GOLDEN % 2**32 < 2**32 * count // max(len(inside), 1)]
+
+
+def ramp(values: torch.Tensor, none: float, full: float) -> torch.Tensor:
+    """0 at `none` and beyond, 1 at `full` and beyond, and linear between."""
+    return (values - none).div_(full - none).clamp_(0, 1)
 
 
 def per_channel(values: torch.Tensor) -> torch.Tensor:

@@ -1,0 +1,82 @@
+"""The evidence that tissue is bright on FLAIR: plaques, lesions brighter than any cortex, and masses.
+
+Brightness is in multiples of the patient's white matter. No other sequence is read, so none changes an outline.
+"""
+
+import torch
+
+from ..evidence import Evidence
+from .flair_scan import FlairScan
+from .head import Head, flair_row
+from .plaques import plaque_scores
+from .tissue_evidence import supported
+from .volumes import VOXEL_MM, blur, dilated, ramp
+
+BRIGHT_ON_FLAIR = "bright on FLAIR"
+
+_USUAL_SPAN = 0.12  # from typical tissue to bright cortex
+_SOLID_LIMITS, _SOLID_MM = (-1.0, 2.0), 2.0  # in such spans. The limit keeps a thin sheet of fat from counting.
+_SOLID_STRENGTH = 3.8
+_SOLID_SURFACE_MM = (1.0, -4.0)
+
+# A mass has a core in which most of a wide neighbourhood deviates.
+_DEVIATING_SD, _CORE_MM, _MOSTLY = 2.0, 5.0, 0.7
+_MASS_REACH_MM, _NEAR_CORE = 8.0, (0.02, 0.08)
+_MASS_EDGE = 0.4  # of the way from white matter to the core's brightness
+_MASS_FOOT = 2.2
+_LARGE_CORE_ML = (8.0, 20.0)  # scattered spots beside such a mass are no sign of a disease with many plaques
+
+# A voxel's level is its brightness as a share of the lesion's nearby peak.
+_PEAK_MM, _BRIGHTEST_PEAK, _FAINTEST_PEAK = 5.0, 1.9, 1.3
+_NEXT_SLICE = 0.5  # the weight of a peak in an adjacent thick slice
+_EDGE, _SPREADING_LEVEL = 0.5, 0.45
+_SPREAD_MM, _KEPT_PER_MM = 3.0, 0.97
+_PROFILE = (-0.4, 0.8)  # the levels between which a voxel gets from none to all of its lesion's score
+_FOOT, _RELATIVE_FOOT = 2.9, 0.15
+
+
+def flair_evidence(head: Head) -> Evidence | None:
+    row, settings = flair_row(head.sequences), head.settings
+    if row is None or not settings.flair or not (flair := FlairScan.of(head, row)):
+        return None
+    core = (blur((flair.z[0] > _DEVIATING_SD).float(), _CORE_MM) > _MOSTLY).float() * settings.masses
+    core_ml = core.sum() * VOXEL_MM**3 / 1000
+    plaques, several = plaque_scores(head, flair)
+    gain = 1 + settings.load_gain * several * float(1 - ramp(core_ml, *_LARGE_CORE_ML))
+    solid = flair.own.sample(settings.solid * _solid_scores(head, flair)[None])[0].nan_to_num_()
+    scores, body = _shaped(torch.maximum(plaques.mul_(gain), solid), flair)
+    body &= scores >= gain * _FOOT
+    if core_ml:
+        mass, edge = flair.own.sample(_mass_scores(head, flair, core)).nan_to_num_()
+        body |= (mass >= _MASS_FOOT) & (flair.sharp > edge)
+        scores = torch.maximum(scores, mass)
+    return Evidence(BRIGHT_ON_FLAIR, (head.sequences[row],), scores, flair.own.grid, _MASS_FOOT, _RELATIVE_FOOT, body)
+
+
+def _solid_scores(head: Head, flair: FlairScan) -> torch.Tensor:
+    """At 2 mm: brighter than cortex throughout a few millimetres, like a cortical lesion or a subdural collection."""
+    span = (flair.cortex - flair.typical + _USUAL_SPAN) / 2
+    excess = blur(((flair.coarse - flair.cortex) / span).clamp(*_SOLID_LIMITS), _SOLID_MM).relu()
+    return _SOLID_STRENGTH * excess * flair.weights * ramp(head.anatomy.distance, *_SOLID_SURFACE_MM)
+
+
+def _mass_scores(head: Head, flair: FlairScan, core: torch.Tensor) -> torch.Tensor:
+    """(2, z, y, x) at 2 mm: the scores around the cores, and the brightness at which a mass ends."""
+    near, brightness = blur(torch.stack([core, core * flair.coarse]), _MASS_REACH_MM)
+    fine, _, broad = flair.z.relu()
+    scores = supported(fine, broad, head.deviations.examined, head.settings) * ramp(near, *_NEAR_CORE)
+    return torch.stack([scores, 1 + _MASS_EDGE * (brightness / near.clamp(min=1e-6) - 1).relu()])
+
+
+def _shaped(scores: torch.Tensor, flair: FlairScan) -> tuple[torch.Tensor, torch.Tensor]:
+    """Gives each lesion's score to all of it, to half of its peak's brightness. The second result marks that."""
+    own, peak = flair.own, flair.smooth.clamp(_FAINTEST_PEAK, _BRIGHTEST_PEAK)
+    for _ in own.steps(_PEAK_MM):
+        peak = own.dilated(peak)
+    if own.thick_axes:
+        peak = torch.lerp(peak, dilated(peak, own.thick_axes), _NEXT_SLICE)
+    level = (flair.sharp - 1).div_(peak.sub_(1))
+    passing = (level > _SPREADING_LEVEL) * _KEPT_PER_MM ** float(own.spacing.min())
+    for _ in own.steps(_SPREAD_MM):
+        torch.maximum(scores, own.dilated(scores * passing), out=scores)
+    return scores.mul_(ramp(level, *_PROFILE)), level > _EDGE

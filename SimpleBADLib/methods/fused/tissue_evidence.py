@@ -1,0 +1,78 @@
+"""Weighs the signed deviations of all sequences into one map: the evidence that tissue is unlike the patient's own."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from ...core.sequences import kind_of
+from .deviations import Deviations, ordinary_sample
+from .settings import Settings
+from .volumes import blur
+
+_MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal variable
+_NOISE_LIMIT_SD = 3.0
+_LOCAL_MM = 1.5
+_POWER = 4  # of the mean that gives support, so that it follows the higher values
+_LEAST_COVERAGE = 0.1  # of a smoothing kernel
+
+
+class TissueEvidence:
+    """A study's evidence by sequence, from which the map for any set of its sequences follows quickly."""
+
+    def __init__(self, study: Deviations, z: torch.Tensor, sequences: Sequence[str], settings: Settings) -> None:
+        self._settings, self._covered = settings, study.covered
+        kinds = [kind_of(name) for name in sequences]
+        weights = [settings.weights(kind) for kind in kinds]
+        self._weights = z.new_tensor(weights)
+        self._scales, self._extreme = [], []
+        for kind, (fine, thick, broad), (up, down) in zip(kinds, z.unbind(1), weights, strict=True):
+            dark = torch.stack([fine * settings.fine_weight, thick, broad])
+            bright = dark.clone()
+            if kind.only_lesions_are_bright:
+                bright[1] = fine
+                bright *= settings.specific_weight
+            self._scales.append(torch.maximum(bright.mul_(up), dark.mul_(-down)).relu_())  # in place for speed
+            self._extreme.append((torch.minimum(fine.abs(), broad.abs()) - settings.knee).relu())
+        # Sequences that show the same tissue err together. The sizes of two deviations correlate by about r².
+        noise = ordinary_sample(z, study.covered, study.ordinary).clamp(-_NOISE_LIMIT_SD, _NOISE_LIMIT_SD)
+        shared = noise.nan_to_num() ** 2 @ (~noise.isnan()).to(noise).mT  # over the voxels that both cover
+        self._correlation = (noise.nan_to_num() @ noise.nan_to_num().mT) ** 2 / (shared * shared.mT).clamp(min=1e-6)
+
+    def map(self, rows: Sequence[int]) -> torch.Tensor:
+        """(z, y, x), on the scale of standard deviations, and 0 where not examined."""
+        extreme = self._settings.knee_slope * torch.stack([self._extreme[row] for row in rows]).amax(0)
+        fine, thick, broad = self._sum(list(rows)) + extreme
+        if not self._settings.support_mm:
+            return fine
+        return torch.maximum(supported(thick, broad, self._covered[list(rows)].any(0), self._settings), fine)
+
+    def _sum(self, rows: list[int]) -> torch.Tensor:
+        """Over the sequences that cover each voxel, with the mean and spread in noise of a single one's deviation."""
+        bits = torch.arange(len(rows), device=self._weights.device)
+        subsets = (torch.arange(1 << len(rows), device=bits.device)[:, None] >> bits) & 1  # (subsets, rows)
+        larger = subsets * self._weights[rows].amax(1)
+        variance = (larger @ self._correlation[:, rows][:, :, rows] * larger).sum(2)
+        spread = variance.sqrt().clamp(min=larger.amax(1)).clamp(min=1e-6)  # (SCALES, subsets)
+        excess = (_MEAN_SIZE * ((subsets * self._weights[rows].mean(1)).sum(1) / spread - 1)).relu()
+        total, subset = self._scales[rows[0]].clone(), self._covered[rows[0]].int()
+        for bit, row in enumerate(rows[1:], 1):
+            total += self._scales[row]
+            subset.add_(self._covered[row], alpha=1 << bit)
+        spread, excess = (table.index_select(1, subset.flatten()).view_as(total) for table in (spread, excess))
+        return total.div_(spread).sub_(excess).relu_()  # in place for speed
+
+
+def supported(fine: torch.Tensor, broad: torch.Tensor, examined: torch.Tensor, settings: Settings) -> torch.Tensor:
+    """The geometric mean of a voxel's own deviation and the broad deviation around it.
+
+    The support finds a faint, large lesion, and the voxel's own part keeps the lesion's outline.
+    """
+    inside = examined.to(fine.dtype)
+
+    def local_mean(values: torch.Tensor, sigma_mm: float) -> torch.Tensor:
+        total, coverage = blur(torch.stack([values, inside]), sigma_mm)
+        return total * inside / coverage.clamp(min=_LEAST_COVERAGE)
+
+    local, support = local_mean(fine, _LOCAL_MM), local_mean(broad**_POWER, settings.support_mm) ** (1 / _POWER)
+    return (local * support.clamp(max=settings.support_limit * local)).sqrt()
