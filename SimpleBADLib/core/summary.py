@@ -54,9 +54,11 @@ def _extent(analysis: str, findings: Sequence[Finding]) -> list[str]:
     if totals.count == 1:
         return [f"{analysis} shows 1 finding: {_described(largest)}."]
     sides = Counter(map(finding_text.side_of, findings))
-    where = [[f"{sides[side]} {words}" for side, words in _SIDES.items() if sides[side]]]
-    if locations := [f"{part.count} {location}" for location, part in totals.by_location.items()]:
-        where.insert(0, locations)
+    counts = (
+        {location: part.count for location, part in totals.by_location.items()},
+        {words: sides[side] for side, words in _SIDES.items() if sides[side]},
+    )
+    where = [[f"{'all' if n == totals.count else n} {words}" for words, n in each.items()] for each in counts if each]
     return [
         f"{analysis} shows {totals.count} findings with a total volume of {volume_text(totals.volume_ml)}: "
         f"{'; '.join(map(in_words, where))}.",

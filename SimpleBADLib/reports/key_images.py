@@ -17,7 +17,7 @@ from .document import Picture
 from .slices import AXIAL, CORONAL, PLANE_NAMES, SAGITTAL, Counterpart, Layer, Slices, View, brain_distance
 
 _HEAD_CENTRE = np.array([0.0, 17.0, 8.0])
-_HEAD_MM = 200  # the longer side of a whole slice
+_HEAD_MM = 212  # the longer side of a whole slice
 _OVERVIEW_HEIGHTS = (-34, -14, 6, 26, 46)
 _REGISTRATION_POINT = np.array([-14.0, 18.0, 14.0])
 _LEAST_CROP_MM, _CROP_MARGIN_MM, _SCALE_BAR_MM = 44, 14, 10

@@ -107,11 +107,11 @@ def by_display_rank(scans: Mapping[str, Slices]) -> list[str]:
 
 
 def _deserving_a_row(findings: Sequence[Finding]) -> set[int]:
-    """All of a few. Of many: new and enlarged ones, the largest, those that enhance or restrict, other large ones."""
+    """All of a few. Of many, in this order: new or enlarged, the largest, the first, enhancing or restricted, large."""
     by_size = sorted(findings, key=lambda finding: -finding.volume_ml)
     if len(findings) > _MOST_ROWS:
         active = [finding for finding in by_size if finding.enhancing_ml or finding_text.restricts(finding)]
         grown = [finding for finding in by_size if finding.change in (NEW, ENLARGED)]
         large = [finding for finding in by_size if finding.diameter_mm >= _WORTH_A_ROW_MM]
-        by_size = [*grown, by_size[0], *active, *large]
+        by_size = [*grown, by_size[0], findings[0], *active, *large]
     return set(list(dict.fromkeys(finding.number for finding in by_size))[:_MOST_ROWS])

@@ -8,6 +8,8 @@ from PIL import Image
 from scipy import ndimage
 
 from ..core.resources import TEMPLATE
+from ..core.sequence_kinds import BRIGHT
+from ..core.sequences import kind_of
 from ..core.study_record import VoxelLayout
 from ..findings.outlines import resampled
 from ..io.grids import Grid, affine, apply, in_lps_order
@@ -24,6 +26,7 @@ _FACE_MASK_STEP_MM = 4
 _REFORMATTABLE_MM = 2.05  # slices up to this thickness can be read in any plane
 _WINDOW_DEPTH_MM = 5  # the window is set on deeper brain, so that no fat enters it
 _DIFFERENCE_WINDOW = 0.35  # of the scan's window, to each side of no change
+_TISSUE_GREY = 0.42  # of white, at the least, beside bright fluid
 _HEADROOM = 0.3  # of the window, for what is brighter than nearly all of the brain
 
 
@@ -59,6 +62,16 @@ def _brain_points() -> np.ndarray:
     )
 
 
+def _window(sequence: str, brain: np.ndarray) -> tuple[float, float]:
+    """From samples of the brain. Bright fluid saturates, or tissue would be too dark to show a low ADC."""
+    low, high = grey_range(brain)
+    high += _HEADROOM * (high - low)
+    if kind_of(sequence).fluid == BRIGHT and (tissue := brain[brain > low]).size:
+        low = min(low, 0)
+        high = min(high, low + (float(np.median(tissue)) - low) / _TISSUE_GREY)
+    return low, high
+
+
 class Slices:
     """One scan, with its axes permuted and flipped to run to the patient's left, posterior and superior."""
 
@@ -74,8 +87,7 @@ class Slices:
         self.plane = AXIAL if self.reads_in_any_plane else self._numbered_plane
         self.is_reformatted = self.plane != self._numbered_plane
         indices = apply(self.to_index, _brain_points()).T[::-1]
-        low, high = grey_range(ndimage.map_coordinates(self._values, indices, order=0, cval=np.nan))
-        self._window = low, high + _HEADROOM * (high - low)
+        self._window = _window(name, ndimage.map_coordinates(self._values, indices, order=0, cval=np.nan))
         self._faceless: dict[tuple[int, int], Image.Image] = {}
 
     def index_at(self, plane: int, point: np.ndarray) -> int:

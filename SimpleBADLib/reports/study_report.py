@@ -138,8 +138,8 @@ def _table(findings: Sequence[Finding], images: Mapping[int, str], remarks: Rema
         "Volume": lambda finding: _unbroken(finding_text.volume_text(finding.volume_ml)),
         "Prior volume": lambda finding: _unbroken(finding_text.prior_volume_of(finding)),
         "Enhancing": lambda finding: _unbroken(finding_text.enhancing_of(finding)),
-        "Signal": lambda finding: finding.pattern or finding_text.deviations_of(finding),
-        "Image": lambda finding: images.get(finding.number, ""),
+        "Signal": lambda finding: finding.pattern or _unbroken(finding_text.deviations_of(finding)),
+        "Image": lambda finding: _unbroken(images.get(finding.number, "")),
         "Strength": finding_text.strength_of,
         "As strong in healthy studies": finding_text.healthy_rate_of,
         "Review": lambda finding: verdicts.get(finding.number, ""),
@@ -150,7 +150,8 @@ def _table(findings: Sequence[Finding], images: Mapping[int, str], remarks: Rema
 
 
 def _unbroken(text: str) -> str:
-    return text.replace(" ", _NO_BREAK)
+    """So that a line breaks only after a comma."""
+    return ", ".join(part.replace(" ", _NO_BREAK) for part in text.split(", "))
 
 
 def _legend(record: StudyRecord) -> str:

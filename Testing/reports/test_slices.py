@@ -29,7 +29,7 @@ def marked(order=(0, 1, 2), signs=(1, 1, 1), from_template=None, spacing=(4, 4, 
 
 def slices_of(scan, from_template=None):
     from_template = np.eye(4) if from_template is None else from_template
-    return Slices("T2", scan, from_template, voxel_layout(scan, from_template))
+    return Slices("T1", scan, from_template, voxel_layout(scan, from_template))
 
 
 def brightest(picture):
@@ -95,3 +95,12 @@ def test_pictures_leave_out_the_face():
     slices = slices_of(as_scan(everywhere, Grid((40, 40, 40), affine(np.eye(3) * 8, -160)), Path("T1")))
     sagittal = np.asarray(View(slices, SAGITTAL, 20, np.array([0, 17, 8]), 200, (200, 200)).grey())
     assert sagittal[-35:, :45].max() < 5 and sagittal[50:100, 50:100].mean() > 50
+
+
+def test_tissue_is_mid_grey_beside_bright_fluid_so_that_a_low_adc_shows():
+    values = np.random.default_rng(0).choice([800.0, 3200.0], (40, 40, 40), p=[0.8, 0.2])
+    values[20, 18:22, 18:22] = 500
+    scan = as_scan(values + np.indices(values.shape)[2], Grid((40, 40, 40), affine(np.eye(3) * 4, -80)), Path("ADC"))
+    slices = Slices("ADC", scan, np.eye(4), voxel_layout(scan, np.eye(4)))
+    grey = np.asarray(slices.grey(AXIAL, 20, np.array([10, 10, 30, 30]), None), int)
+    assert 90 < np.median(grey) < 130 and np.median(grey) - grey[10, 10] > 30

@@ -41,7 +41,7 @@ def result(images, tmp_path_factory):
 
 
 def text_of(folder):
-    return re.sub(r'src="data:[^"]*"', "", (folder / "report.html").read_text(encoding="utf-8"))
+    return re.sub(r'src="data:[^"]*"', "", (folder / "report.html").read_text(encoding="utf-8")).replace("\xa0", " ")
 
 
 def pixels_of(url):
@@ -91,7 +91,7 @@ def test_a_finding_on_the_right_is_located_on_the_left_and_pictured_within_its_o
     urls = re.findall(r'src="(data:[^"]*)"', (result / "report.html").read_text(encoding="utf-8"))
     locator, outlined = map(pixels_of, urls[:2])
     size, (column, row) = len(locator), centre_of_colour(locator, 0, 2).round().astype(int)
-    assert column == pytest.approx(size / 2 - 30.5 * size / 200, abs=7)
+    assert column == pytest.approx(size / 2 - 30.5 * size / 212, abs=7)
     assert locator[row, column, 0] > 1.5 * locator[row, size - column, 0]
     assert np.allclose(centre_of_colour(outlined, 1, 0), size / 2, atol=5)
     assert outlined[size // 2, size // 2, 0] > 1.5 * np.median(outlined[..., 0])
@@ -113,9 +113,9 @@ def test_many_small_findings_share_a_contact_sheet_on_which_each_can_be_seen(ima
     shown = FindingsMap(Layer(np.zeros((1, 1, 1)), np.eye(4)), dict.fromkeys(range(1, 41), cube))
     scans = {name: read_scan(file) for name, file in images.items()}
     report = study_report(record, ReportNotes.load(result), scans, shown, identify=False)
-    largest, enhancing, sheet, *_ = (block for block in report.blocks if isinstance(block, Figure))
+    _, largest, enhancing, sheet, *_ = (block for block in report.blocks if isinstance(block, Figure))
     assert largest.caption.lead.startswith("10. Left") and enhancing.caption.lead.startswith("20. Left")
-    assert [int(each.title.split(".")[0]) for each in sheet.pictures] == sorted({*range(1, 41)} - {10, 20})
+    assert [int(each.title.split(".")[0]) for each in sheet.pictures] == sorted({*range(1, 41)} - {1, 10, 20})
     pixels = pixels_of(sheet.pictures[0].url)
     ring = np.nonzero(pixels[..., 1] - pixels[..., 0] > 80)[1]
     assert np.ptp(ring) > len(pixels) / 7 and centre_of_colour(pixels[:, : -len(pixels)], 0, 2)[0] > 128 / 2

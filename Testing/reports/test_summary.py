@@ -65,7 +65,7 @@ def test_without_findings_it_calls_nothing_normal_and_says_what_was_not_examined
 def test_a_side_in_the_readers_region_replaces_the_findings_own():
     corrected = replace(PLAQUE, region="Left  thalamus")
     assert place_of(corrected) == "Left, thalamus"
-    assert "2 on the left." in summary_of(a_record([corrected, MASS]))[0]
+    assert "; all on the left." in summary_of(a_record([corrected, MASS]))[0]
 
 
 def test_volumes_have_no_exponent_and_never_round_to_nothing():

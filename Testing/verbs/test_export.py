@@ -258,7 +258,7 @@ def test_export_follows_the_voxels_of_a_scan_whose_header_has_moved(result, tmp_
     assert np.allclose([float(row[f"ras_{axis}"]) for axis in "xyz"], centre * (-1, -1, 1), atol=0.2)
     page, before = ((each / "report.html").read_text(encoding="utf-8") for each in (out, result))
     assert f"The header of {name} has moved" in page and page.count("has moved") == 1
-    assert re.search(r"<td>FLAIR, slice \d+", page)[0] == re.search(r"<td>FLAIR, slice \d+", before)[0]
+    assert re.search(r"<td>FLAIR, slice\s\d+", page)[0] == re.search(r"<td>FLAIR, slice\s\d+", before)[0]
 
 
 @pytest.mark.parametrize(
