@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .verbs.export import export
     from .verbs.info import info
     from .verbs.inspect import inspect
+    from .verbs.outline import outline
     from .verbs.register import register
     from .verbs.train import train
 
@@ -57,6 +58,7 @@ __all__ = [
     "export",
     "info",
     "inspect",
+    "outline",
     "register",
     "register_method",
     "register_sequence",

@@ -66,7 +66,7 @@ def test_the_python_examples_run(a_users_folder, capsys):
     program = "\n".join([*examples_in("docs/api.md", "python")[::-1], examples_in("docs/evaluation.md", "python")[0]])
     exec(program, {})
     assert "left" in capsys.readouterr().out and Path("DIR/report.html").is_file()
-    for name in ("Notice", "Model", "Study", "examine", "inspect", "convert", "register", "info", "export"):
+    for name in ("Notice", "Model", "Study", "examine", "inspect", "convert", "register", "info", "export", "outline"):
         run_docstring(getattr(SimpleBADLib, name))
 
 
@@ -89,7 +89,7 @@ def test_the_worked_script_runs(a_users_folder, monkeypatch, capsys):
 
 def test_every_option_that_the_manual_names_exists(capsys):
     offered = set()
-    for verb in ("demo", "inspect", "convert", "register", "train", "detect", "evaluate", "export", "cache"):
+    for verb in ("demo", "inspect", "convert", "register", "train", "detect", "evaluate", "outline", "export", "cache"):
         with pytest.raises(SystemExit, match="0"):
             main([verb, "--help"])
         offered |= set(re.findall(OPTION, help_text := capsys.readouterr().out))

@@ -15,6 +15,7 @@ _VERBS: dict[str, tuple[str, str, type[options.Options]]] = {
     "train": ("learn what is normal from a cohort", "MODEL", options.TrainOptions),
     "detect": ("map where studies depart from normal, with findings and a report", "DIR", options.DetectOptions),
     "evaluate": ("measure maps against masks and labels, and audit them", "DIR", options.EvaluateOptions),
+    "outline": ("grow and describe the outline of a missed lesion", "DIR", options.OutlineOptions),
     "export": ("write reviewed findings as a segmentation, DICOM SEG and report", "DIR", options.ExportOptions),
 }
 
@@ -29,7 +30,7 @@ def parser() -> argparse.ArgumentParser:
     verbs = whole.add_subparsers(dest="verb", required=True, metavar="VERB")
     for name, (summary, output, declared) in _VERBS.items():
         verb = verbs.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
-        if name == "export":
+        if name in ("outline", "export"):
             verb.add_argument("result", metavar="RESULT", help="the folder that detect wrote for one study")
         elif name != "demo":
             verb.add_argument("source", nargs="+", metavar="INPUT", help=_INPUT)

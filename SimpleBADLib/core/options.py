@@ -196,6 +196,13 @@ class ExportOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
+class OutlineOptions(Options):
+    at: str | Iterable[object] | None = option(None, "a point in the lesion, in the reference's RAS", metavar="R,A,S")
+    on: str | None = option(None, "the sequence to grow it on (default: FLAIR, or the next best)", metavar="SEQUENCE")
+    review: PathLike | None = option(None, "a folder with the review so far (default: the result)", metavar="DIR")
+
+
+@dataclass(frozen=True, kw_only=True)
 class DemoOptions(Options):
     methods: Names | None = option(None, "some of bm,cm,pm,ae,fused (default: all)", metavar="LIST")
     studies: int = option(20, "the size of the training cohort", type=int, metavar="N")

@@ -138,6 +138,10 @@ class StudyRecord:
         """The sequence in whose physical space the maps lie, or None for the template's."""
         return None if self.space == "template" else self.space if self.space in self.sequences else self.reference
 
+    @property
+    def finding_threshold(self) -> float:
+        return self.scales[self.finding_method or ""].threshold
+
     def add_notices(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
             self.notices.append(notice)

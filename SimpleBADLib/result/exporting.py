@@ -10,6 +10,7 @@ import numpy as np
 from ..core.atomic import NO_ROOM, new_folder, refuse_existing
 from ..core.change import present
 from ..core.errors import InputError
+from ..core.finding_text import place_of
 from ..core.notices import NOTE, WARNING, Notice
 from ..core.options import ExportOptions
 from ..core.progress import Failure, Listener, Stage, failure_of
@@ -137,7 +138,13 @@ def _label_grid(record: StudyRecord, examined: ExaminedScans, progress: Listener
 
 
 def _remarks(record: StudyRecord, review: Reviewed) -> Remarks:
-    return Remarks(review.verdicts)
+    said, listed = review.review, review.verdicts.keys()
+    uncorrected = replace(said, regions={}).known(record)
+    corrected = {number: place_of(uncorrected[number]) for number in said.regions.keys() & listed}
+    comments, names = (
+        {number: texts[number] for number in texts.keys() & listed} for texts in (said.comments, said.names)
+    )
+    return Remarks(review.verdicts, comments, names, corrected)
 
 
 def _with_peak_moved(finding: Finding, motion: np.ndarray) -> Finding:
