@@ -2,17 +2,13 @@ cmake_minimum_required(VERSION 3.16.3...3.19.7 FATAL_ERROR)
 
 project(SimpleBAD LANGUAGES C CXX)
 
-# The repository's address is set in one place: scm_url in SimpleBAD.json.
-file(STRINGS SimpleBAD.json scm_url_line REGEX "\"scm_url\"")
-string(REGEX REPLACE ".*: *\"(.*)\".*" "\\1" scm_url "${scm_url_line}")
-string(REGEX REPLACE "\\.git$" "" repository "${scm_url}")
-
-set(EXTENSION_HOMEPAGE "${repository}")
+# The Extensions Index reads these addresses by pattern, so they are literal. A test keeps them in step with SimpleBAD.json.
+set(EXTENSION_HOMEPAGE "https://example.invalid/SlicerSimpleBAD")
 set(EXTENSION_CATEGORY "Neuroimaging")
 set(EXTENSION_CONTRIBUTORS "The SimpleBAD contributors")
 set(EXTENSION_DESCRIPTION "Shows where a head MRI departs from normal. For research, not diagnosis.")
-set(EXTENSION_ICONURL "${repository}/raw/main/Resources/Icons/SimpleBAD.png")
-set(EXTENSION_SCREENSHOTURLS "${repository}/raw/main/docs/images/demo.png")
+set(EXTENSION_ICONURL "https://example.invalid/SlicerSimpleBAD/raw/main/Resources/Icons/SimpleBAD.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.invalid/SlicerSimpleBAD/raw/main/docs/images/demo.png")
 set(EXTENSION_DEPENDS "PyTorch")
 
 find_package(Slicer REQUIRED)

@@ -23,7 +23,7 @@ def module_files() -> dict[str, Path]:
 def description() -> str:
     """The .s4ext file, from the same two sources that Slicer's own build reads."""
     entry = json.loads((ROOT / f"{NAME}.json").read_text())
-    cmake = (ROOT / "CMakeLists.txt").read_text().replace("${repository}", entry["scm_url"].removesuffix(".git"))
+    cmake = (ROOT / "CMakeLists.txt").read_text()
     fields = {"scm": "git", "scmurl": entry["scm_url"], "scmrevision": entry["scm_revision"]}
     fields |= {key.lower(): value for key, value in re.findall(r'set\(EXTENSION_(\w+) "(.*)"\)', cmake)}
     fields |= {"build_subdirectory": entry["build_subdirectory"], "status": "", "enabled": "1"}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -85,6 +86,14 @@ def test_each_platform_gets_its_layout_and_the_description_of_the_index_entry(tm
         fields = dict(line.split(" ", 1) for line in lines)
         assert (fields["category"], fields["depends"].split()) == (entry["category"], entry["build_dependencies"])
         assert entry["scm_url"].startswith(fields["homepage"])
+
+
+def test_the_addresses_in_cmake_are_literal_and_of_the_index_entrys_repository():
+    repository = json.loads((ROOT / "SimpleBAD.json").read_text())["scm_url"].removesuffix(".git")
+    cmake = (ROOT / "CMakeLists.txt").read_text()
+    addresses = dict(re.findall(r'set\(EXTENSION_(HOMEPAGE|ICONURL|SCREENSHOTURLS) "(https://[^$"]+)"\)', cmake))
+    assert addresses.pop("HOMEPAGE") == repository and repository.rsplit("/", 1)[1].startswith("Slicer")
+    assert [(ROOT / url.removeprefix(f"{repository}/raw/main/")).is_file() for url in addresses.values()] == [True] * 2
 
 
 def test_the_self_test_passes_from_the_archive(run_script, unpacked):
