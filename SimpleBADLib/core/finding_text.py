@@ -10,7 +10,6 @@ from .study_record import Finding, StudyRecord
 NO_MODEL = "No model: the study was compared with the template and with its own tissue."
 NOT_EXCLUDED = "This does not exclude disease."
 NO_FINDINGS = f"No finding reached the threshold. {NOT_EXCLUDED}"
-SCOPE = "The fused map examines the inside of the skull. It leaves the skull, orbits and scalp to the other maps."
 
 _NOTABLE_SD = 2.0
 _SIDES = ("left", "right", "midline", "bilateral")

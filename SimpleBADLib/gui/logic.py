@@ -1,7 +1,7 @@
 """Training and detection for the panel and for scripts. Slicer scripts call it, hence the camelCase."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +14,32 @@ from ..core.method_kinds import default_methods
 from ..core.model_card import ModelCard, TrainingLog, private_folder
 from ..core.options import DemoOptions, DetectOptions, EvaluateOptions, ExportOptions, TrainOptions
 from ..core.sequence_kinds import SEQUENCE_KINDS
-from ..core.study_record import REPORT_FILE
+from ..core.study_record import REPORT_FILE, Finding
 from .demo import Demo, demo_cache
 from .evaluation.finished import Evaluation
-from .scene import corrections, dicom_database, exams, geometry, nodes, template_outline, views, volume_files
+from .scene import (
+    comparison,
+    corrections,
+    dicom_database,
+    drawings,
+    exams,
+    geometry,
+    nodes,
+    review_files,
+    template_outline,
+    views,
+    volume_files,
+)
 from .scene.findings import Findings
 from .scene.nodes import Node, Volume
-from .scene.result import Result
+from .scene.result import Result, results
 from .scene.result_loading import load_result
 from .scene.result_saving import copy_dicom, save_result
 from .scene.watch import scene_watch
-from .worker import dependencies, inspection, process
+from .worker import dependencies, inspection, outlining, process, stored_results
 from .worker.arguments import PathLike, Scans, absolute, as_flags, as_input, write_cohort
 from .worker.job import Job
+from .worker.stored_results import StoredResult
 
 _DEMO_STUDIES = 12
 
@@ -94,14 +107,78 @@ class Logic:
             choices["engine"],
         )
 
+    def results(self) -> list[Result]:
+        """Those in the scene."""
+        return results()
+
     def findings(self, result: Result) -> Findings:
         return Findings(result)
+
+    def addFinding(
+        self, result: Result, point: Sequence[float] | np.ndarray, sequence: str | None = None
+    ) -> Job[Finding]:
+        """Outlines the lesion at a world position on a sequence, by default the one shown, and accepts it."""
+        shown = next(name for name, scan in result.scans.items() if scan is views.scan_on_screen(result))
+        options.require_choice("sequence", sequence or shown, result.scans)
+        return outlining.add_at(result, np.array(point, float), sequence or shown)
+
+    def describeDrawings(self, result: Result) -> Job[list[Finding]]:
+        """Makes findings of the segments that were added to the result's segmentation, and measures edited ones."""
+        return outlining.describe_drawings(result)
+
+    def worklist(self, folder: PathLike) -> list[Path]:
+        """The result of each study in a cohort's folder."""
+        return stored_results.results_in(absolute(folder))
+
+    def openResult(self, folder: PathLike | StoredResult) -> Result:
+        """Shows a stored result with its scans, in place of the last one. Its review is saved as it is made."""
+        for earlier in filter(review_files.linked_folder, results()):
+            if drawings.undescribed(earlier) and not dependencies.missing():
+                self.describeDrawings(earlier).wait()
+        result = (folder if isinstance(folder, StoredResult) else StoredResult(absolute(folder))).open()
+        views.show(result)
+        return result
+
+    def compare(self, result: Result | None) -> None:
+        """Lays the sequences and maps side by side. None brings the user's layout back."""
+        if result is None:
+            comparison.close()
+        else:
+            result.set_display(visible=True)
+            comparison.open_for(result, views.scan_on_screen(result))
+            views.paint(result)
+
+    def display(self, result: Result, over: str | None = None, **choices: str | float | bool) -> None:
+        """Sets the sequence under it and any of `method`, `opacity`, `visible` (the map), `outlined` and `shaded`."""
+        for name in choices:
+            options.require_choice("choice", name, ("method", "opacity", "visible", "outlined", "shaded"))
+        result.set_display(**choices)
+        if over is not None:
+            options.require_choice("sequence", over, result.scans)
+            views.show_scan(result.scans[over])
+        views.paint(result)
+        if comparison.is_open():
+            comparison.paint(result, result.scans[over] if over else comparison.scan_under_maps())
+
+    def showTemplateOutline(self, result: Result, shown: bool = True) -> None:
+        if result.outline:
+            result.outline.GetDisplayNode().SetVisibility(shown)
+            views.hide_misplaced()
+
+    def placeByHand(self, reference: Volume) -> Node:
+        """A transform with handles that carries the template's outline, for the `start` of `detect`."""
+        views.show_scan(reference, fit=True)
+        return template_outline.create_start(reference)
 
     def export(self, result: Result, out: PathLike, dicom: bool = True, **choices: object) -> Job[Path]:
         """Writes the reviewed findings into `out`, with a DICOM SEG if a scan is from Slicer's DICOM database."""
         folder = absolute(out)
 
         def arguments(scratch: Path) -> list[str]:
+            if dicom and stored_results.is_of_dicom(result) and review_files.is_saved(result):
+                stored = str(review_files.linked_folder(result))
+                accept = {} if result.review.accepted else {"accept": "none"}
+                return ["export", stored, *as_flags(ExportOptions, folder, **accept | choices)]
             series = copy_dicom(result, scratch / "dicom") if dicom else None
             return _export(result, scratch, out=folder, dicom=series, **choices)
 

@@ -44,12 +44,7 @@ def readings_at(result: Result, point: np.ndarray) -> dict[str, Reading]:
     }
 
 
-def _voxel(volume: Volume, point: np.ndarray) -> np.ndarray | float:
-    local = geometry.between(None, volume.GetParentTransformNode()).TransformPoint(point)
-    index = (
-        geometry.transform_points(np.linalg.inv(geometry.ijk_to_local(volume)), np.array(local))
-        .round()
-        .astype(int)[::-1]
-    )
-    voxels = slicer.util.arrayFromVolume(volume)
-    return voxels[tuple(index)] if ((index >= 0) & (index < voxels.shape[:3])).all() else np.nan
+def _voxel(volume: Volume, point: np.ndarray) -> np.ndarray:
+    return geometry.nearest_values(slicer.util.arrayFromVolume(volume), geometry.index_at(volume, point)[None], np.nan)[
+        0
+    ]

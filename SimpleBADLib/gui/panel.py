@@ -10,7 +10,7 @@ from .logic import Logic
 from .review.tab import ReviewTab
 from .training.tab import ModelTab
 from .widgets import controls
-from .worker import process
+from .worker import outlining, process
 
 _DEVICES = {"auto": "Automatic", "cpu": "CPU", "cuda": "GPU (CUDA)"}
 
@@ -43,6 +43,7 @@ class Panel:
     def cleanup(self) -> None:
         for tab in self._tabs:
             tab.cleanup()
+        outlining.release()
         process.end_idle()
 
     def _trained(self, model: Path) -> None:

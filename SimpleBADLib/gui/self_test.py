@@ -28,7 +28,7 @@ def run_self_test(logic: Logic, check: unittest.TestCase, report: Callable[[str]
     indices = np.argwhere(slicer.util.arrayFromVolume(mask))[:, ::-1]
     tumour = geometry.transform_points(geometry.ijk_to_local(mask), indices).mean(axis=0)
 
-    result.set_display(method="bm", shaded=False)
+    result.set_display(method="bm", visible=True, shaded=False)
     logic.show(result)
     red = slicer.app.applicationLogic().GetSliceLogicByLayoutName("Red")
     check.assertIsNotNone(red, "The self-test needs the main window.")

@@ -161,6 +161,13 @@ def targets(timings, size, raw, ants, out):
     yield share("Click to overlay, second patient", panel["warm"].seconds, "CLI", whole, "< 1x")
     for name in ("method", "sequence", "threshold"):
         yield share(f"Ten switches of {name}", panel[name].seconds, "ten redraws", panel["redraw"].seconds, "≤ 2x")
+    redraws = panel["redraw with findings"].seconds
+    for name, work in (("finding", "Ten steps to the next of 50 findings"), ("sensitivity", "Ten moves of the slider")):
+        yield share(work, panel[name].seconds, "ten redraws", redraws, "≤ 2x")
+    yield share("One click to add a lesion", panel["adding"].seconds, "a redraw", redraws / 10, "≤ 5x")
+    yield share(
+        "Next study", panel["next study"].seconds, "loading its scans", panel["loading scans"].seconds, "≤ 1.5x"
+    )
     for name, seconds in (
         ("simplebad --help", by_command_line(Work("--help", None), None).seconds),
         ("simplebad info", timings.of(size, "info", "CLI")["cold"].seconds),

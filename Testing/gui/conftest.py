@@ -1,3 +1,4 @@
+import shutil
 import sys
 from pathlib import Path
 
@@ -54,3 +55,26 @@ def reader(user, demo_folder):
     """A user who has chosen the demo's model."""
     user.host.widget.panel.review.use_model(demo_folder / "model")
     return user
+
+
+@pytest.fixture(scope="session")
+def stored_once(tmp_path_factory):
+    from Testing.findings.known_result import a_head
+    from Testing.gui.stored import write_stored
+
+    folder = tmp_path_factory.mktemp("stored")
+    return write_stored(folder / "result", a_head().write(folder / "patient").images)
+
+
+@pytest.fixture
+def stored(stored_once, tmp_path):
+    """A result in a cohort's folder, which the test may change. Its scans are shared."""
+    return shutil.copytree(stored_once, tmp_path / "cohort" / "first")
+
+
+@pytest.fixture
+def findings(user, stored):
+    """Of that result, opened."""
+    opened = user.logic.findings(user.logic.openResult(stored))
+    user.settle()
+    return opened

@@ -1,11 +1,16 @@
+import platform
+import subprocess
+import sys
 import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
 import slicer.packaging
+from PySide6 import QtCore
 
-from SimpleBADLib.gui.worker import dependencies, job
+from SimpleBADLib.core.errors import InputError
+from SimpleBADLib.gui.worker import dependencies, job, own_packages, process
 
 
 @pytest.fixture
@@ -19,6 +24,7 @@ def offer(tmp_path, monkeypatch):
             wheel.writestr(
                 "needed-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
             )
+            wheel.writestr("argparse.py", "raise SystemExit('found first')")
             wheel.writestr("needed-1.0.dist-info/RECORD", "")
         (tmp_path / "requirements.txt").write_text("needed\n")
         monkeypatch.setattr(dependencies, "REQUIREMENTS", tmp_path / "requirements.txt")
@@ -51,3 +57,49 @@ def test_a_package_that_would_replace_numpy_fails_with_advice(user, offer, capfd
     user.click("demo")
     assert "try again" in user.reads("demoStatus") and not installed() and not job._running
     assert "(constraint) numpy==" in capfd.readouterr().out
+
+
+def test_installing_shows_that_it_is_at_work_and_cannot_be_started_twice(user, offer, monkeypatch):
+    offer("numpy")
+    seen = []
+
+    def pip_install(*arguments, **keywords):
+        """Like Slicer's, it processes events."""
+        seen.append((user.reads("demoStatus"), user["demoProgress"].isVisible(), user["demo"].isEnabled()))
+        user.click("compute")
+        raise subprocess.CalledProcessError(1, "pip")
+
+    monkeypatch.setattr(slicer.packaging, "pip_install", pip_install)
+    user.answers("Ok")
+    user.click("demo")
+    ((status, has_bar, is_enabled),) = seen
+    assert status.startswith("Installing") and has_bar and not is_enabled
+    assert "still being installed" in user.reads("computeStatus") and user["demo"].isEnabled()
+
+
+@pytest.fixture
+def macos(tmp_path, monkeypatch):
+    monkeypatch.setattr(own_packages, "sys", type("sys", (), {"platform": "darwin", "version_info": sys.version_info}))
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(QtCore.QStandardPaths, "writableLocation", lambda _: str(tmp_path / "data"))
+
+
+def test_on_macos_the_worker_gets_its_own_packages_ahead_of_slicers(user, offer, macos, monkeypatch, tmp_path):
+    beside_slicers = offer("never; python_version < '3'")
+    monkeypatch.delenv("PIP_PREFIX")
+    assert user.logic.missingPackages() == ["needed"]
+    user.logic.installPackages()
+    assert (
+        (own_packages.folder() / "argparse.py").exists() and not beside_slicers() and not user.logic.missingPackages()
+    )
+    with pytest.raises(process.WorkerError, match="found first"):
+        job.Job(lambda _: ["inspect", str(tmp_path), "--out", "-"], print).wait()
+
+
+def test_on_macos_torch_is_held_to_the_version_that_exists_and_ants_is_refused(user, macos):
+    assert list(map(str, slicer.packaging.load_requirements(dependencies.MACOS_CONSTRAINTS))) == [
+        "torch==2.2.2",
+        "numpy<2",
+    ]
+    with pytest.raises(InputError, match="not available for Slicer on macOS"):
+        user.logic.missingPackages("ants")

@@ -45,6 +45,7 @@ def test_the_demo_button_leads_to_an_overlay_while_the_event_loop_turns(user, de
     assert user["compute"].text() == "Cancel"
     user.finish("compute")
     timer.stop()
+    user.click("showMap")
     cached.unlink()
     assert len(ticks) > 20 and np.diff(ticks).max() < 2
     assert any("left" in status for status in statuses)
@@ -69,11 +70,13 @@ def test_an_oblique_scan_is_aligned_with_a_sequence_that_moved(reader, folder):
     before = {
         name: (geometry.ijk_to_local(scan), slicer.util.arrayFromVolume(scan).copy()) for name, scan in scans.items()
     }
-    reader.run("compute")
+    reader.compute()
     tumour = geometry.transform_points(oblique, lesion_centre(folder))
     assert_the_overlay_is_on(reader, tumour)
 
     reader.click("showMap")
+    reader.click("showOutlines")
+    reader.pick("background", "FLAIR")
     pixels, positions = reader.look(tumour)
     bright = (np.linalg.norm(positions - tumour, axis=-1) < 30) & (pixels[..., 1] > 225)
     assert np.linalg.norm(positions[bright].mean(axis=0) - tumour) < 4  # FLAIR's own lesion is now there too
@@ -87,7 +90,7 @@ def test_scans_under_a_transform_are_taken_as_displayed_and_the_map_follows_it(r
     transform = a_transform(placement)
     for scan in scans.values():
         scan.SetAndObserveTransformNodeID(transform.GetID())
-    reader.run("compute")
+    reader.compute()
     assert_the_overlay_is_on(reader, geometry.transform_points(placement, lesion_centre(folder)))
     slicer.util.updateTransformMatrixFromArray(transform, later := pose((0, 0, 5), (-50, 20, 30)))
     assert_the_overlay_is_on(reader, geometry.transform_points(later, lesion_centre(folder)))
@@ -108,7 +111,7 @@ def test_scans_under_a_warp_are_taken_as_displayed(reader, folder):
     warp.SetAndObserveTransformFromParent(spline)
     for scan in scans.values():
         scan.SetAndObserveTransformNodeID(warp.GetID())
-    reader.run("compute")
+    reader.compute()
     assert_the_overlay_is_on(reader, np.array(spline.GetInverse().TransformPoint(lesion_centre(folder))))
     assert not reader.reads("fitNote")
 
@@ -127,7 +130,7 @@ def test_a_failed_registration_is_restarted_from_a_placement_by_hand(reader, fol
     start = reader["start"].currentNode()
     scan.ApplyTransformMatrix(geometry.vtk_matrix(upside_down))
     start.ApplyTransformMatrix(geometry.vtk_matrix(upside_down))
-    reader.run("compute")
+    reader.compute()
     assert reader.colour_at(geometry.transform_points(upside_down, lesion_centre(folder))) > 0.6
     assert not slicer.mrmlScene.IsNodePresent(start)
 
@@ -135,10 +138,11 @@ def test_a_failed_registration_is_restarted_from_a_placement_by_hand(reader, fol
 def test_without_a_model_the_tumour_is_the_first_finding_and_outside_its_normal_range(user, folder):
     user.load(folder, ("T2", "FLAIR"))
     assert user["model"].currentText() == "No model"
-    user.run("compute")
+    user.compute()
     assert list(user.result.maps) == ["fused"] and not user.reads("otherModel") and not scratch_files()
     assert user.colour_at(lesion_centre(folder)) > 0.5
     assert user["findingsTable"].item(0, 1).text().startswith("Right")
+    user.logic.findings(user.result).choose(user.result.listed[-1].number)
     user.click("nextFinding")
     assert any(user["cursorValues"].item(row, 3).text().endswith("▲") for row in range(2))
     white_matter = readings_at(user.result, user.result.from_template([-26, -10, 32]))

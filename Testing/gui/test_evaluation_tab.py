@@ -10,7 +10,7 @@ from PySide6 import QtCore, QtTest, QtWidgets
 import SimpleBADLib
 from SimpleBADLib.core.study_record import StudyRecord
 from SimpleBADLib.gui.normal_ranges import readings_at
-from SimpleBADLib.gui.scene import result
+from SimpleBADLib.gui.scene import nodes, result
 from Testing.gui.user import lesion_centre, scratch_files
 
 
@@ -129,7 +129,7 @@ def test_one_studys_lesion_is_never_drawn_on_another(researcher, finished, demo_
 
     double_clicks(researcher, "healthy", column=0)
     assert [shown.record.id for shown in result.all_results()] == ["healthy"]
-    assert not slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    assert not nodes.with_role("vtkMRMLSegmentationNode", "lesion")
     assert not slicer.mrmlScene.GetFirstNodeByName("tumour T2") and slicer.mrmlScene.IsNodePresent(own["T2"])
 
 

@@ -9,8 +9,7 @@ from PySide6 import QtCore, QtGui, QtTest, QtWidgets
 
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.core.notices import SHIFT, Notice
-from SimpleBADLib.core.review import Review
-from SimpleBADLib.gui.scene import geometry, nodes, segments, views
+from SimpleBADLib.gui.scene import drawings, geometry, nodes, outlines, segments, views
 from SimpleBADLib.gui.scene.result_loading import load_result
 from Testing.findings.known_result import EXPECTED, SPREAD, a_head, centre_in, centre_of, write_result
 from Testing.gui.user import a_transform, pose
@@ -42,8 +41,11 @@ def cells(table, column):
 
 
 def is_at(user, point):
-    offsets = [user.host.views[name].node.GetSliceToRAS() for name in ("Yellow", "Green", "Red")]
-    return np.allclose([matrix.GetElement(axis, 3) for axis, matrix in enumerate(offsets)], point, atol=0.1)
+    planes = [
+        slicer.util.arrayFromVTKMatrix(user.host.views[name].node.GetSliceToRAS())
+        for name in ("Yellow", "Green", "Red")
+    ]
+    return np.allclose([(point - plane[:3, 3]) @ plane[:3, 2] for plane in planes], 0, atol=0.1)
 
 
 def hover(user, point):
@@ -57,29 +59,29 @@ def in_view(user, point):
     return geometry.transform_points(np.linalg.inv(to_world), point).tolist()
 
 
-def test_the_first_finding_is_shown_under_the_fused_map_and_the_shifts(user, scans):
-    assert is_at(user, centre_of(1) * TO_RAS) and user.colour_at(centre_of(1) * TO_RAS) > 0.8
-    assert cells(user["findingsTable"], 1)[1] == "Left, frontal white matter\n11 mm; FLAIR +6.1 SD, T2 −2.3 SD"
+def test_the_first_finding_is_chosen_under_the_shifts_and_no_text_names_a_missing_map(user, scans):
+    assert is_at(user, centre_of(1) * TO_RAS) and user.colour_at(centre_of(1) * TO_RAS) == 0
+    assert cells(user["findingsTable"], 1)[1].startswith("Left frontal WM")
     shifts, table = (user[name].mapToGlobal(QtCore.QPoint()).y() for name in ("shifts", "findingsTable"))
     assert "FLAIR looks like T1." in user.reads("shifts") and shifts < table
-    assert "orbits and scalp" in user.reads("findingsSummary")
+    assert (
+        "orbits and scalp" in user["findingsSummary"].toolTip()
+        and "other maps" not in user["findingsSummary"].toolTip()
+    )
+    user.press(QtCore.Qt.Key_O)
+    assert user.colour_at(centre_of(1) * TO_RAS) > 0.8
 
 
 def test_clicks_and_keys_go_through_the_findings_and_judge_them(user, scans):
     table = user["findingsTable"]
-    QtTest.QTest.mouseClick(table.viewport(), QtCore.Qt.LeftButton, pos=table.visualItemRect(table.item(1, 1)).center())
-    assert is_at(user, centre_of(2) * TO_RAS)
-    assert np.allclose(views.crosshair().GetCrosshairRAS(), centre_of(2) * TO_RAS, atol=0.1)
-    user.host.window.activateWindow()
-    assert QtTest.QTest.qWaitForWindowActive(user.host.window)
-    user.press(QtCore.Qt.Key_X)
+    user.press(QtCore.Qt.Key_A)
+    assert user.column("✔") == ["✔", "", ""] and is_at(user, centre_of(2) * TO_RAS)
+    QtTest.QTest.mouseClick(table.viewport(), QtCore.Qt.LeftButton, pos=table.visualItemRect(table.item(2, 1)).center())
     assert is_at(user, centre_of(3) * TO_RAS)
-    for key in "NAPAA":  # the second verdict on the first finding takes the first one back
+    assert np.allclose(views.crosshair().GetCrosshairRAS(), centre_of(3) * TO_RAS, atol=0.1)
+    for key in "PXNAA":  # the second verdict on the first finding takes the first one back
         user.press(getattr(QtCore.Qt, f"Key_{key}"))
-    assert cells(table, 2) == ["✔ accepted", "✘ rejected", ""] and "2 of 3" in user.reads("findingsSummary")
-    user.answers("Cancel")
-    user.click("compute")
-    assert user["compute"].text() != "Cancel"
+    assert user.column("✔") == ["✔", "✘", ""] and "1 accepted, 1 rejected, 1 to review" in user.reads("findingsSummary")
 
 
 def test_the_cursor_reads_each_sequence_against_its_range_but_not_over_another_study(user, scans, folder):
@@ -107,17 +109,26 @@ def test_the_review_survives_the_scene_and_is_exported_onto_the_original_files(
     user.click("editFindings")
     segmentation = user.result.segmentation
     assert slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSegmentEditorNode").GetSegmentationNode() is segmentation
-    assert segments.ids_in(segmentation) == ["Finding_1", "Finding_2"] and not findings.drawn()
+    assert segments.ids_in(segmentation) == ["Finding_1", "Finding_2"] and not drawings.drawings_of(user.result)
     assert np.allclose(segmentation.GetSegmentCenterRAS("Finding_2"), centre_of(2) * TO_RAS, atol=2)
     voxels = slicer.util.arrayFromSegmentInternalBinaryLabelmap(segmentation, "Finding_1")
     voxels[: len(voxels) // 2] = 0
-    segments.add(segmentation, "own", "Missed", (1, 0, 0), findings.labels, 3)
+    segments.add(
+        segmentation,
+        "own",
+        "Missed",
+        (1, 0, 0),
+        findings.labels,
+        segments.Mask.of_indices(outlines.voxels_of(findings.labels)[3]),
+    )
 
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
     slicer.mrmlScene.Clear()
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
     user.settle()
-    assert user.logic.findings(user.result).review == Review([1, 2], [3])
+    user.wait_for_jobs()
+    review = user.logic.findings(user.result).review
+    assert (review.accepted, review.rejected, review.names) == ([1, 2, 4], [3], {4: "Missed"})
     user.click("nextFinding")
     assert cells(user["cursorValues"], 2) == ["220 to 380", "420 to 580"]
     moved = a_transform(pose((10, 0, 20), (30, 0, 0)))

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import slicer
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from PySide6 import QtCore
 
 from SimpleBADLib.core.errors import InputError
@@ -39,7 +40,9 @@ def test_the_latest_study_is_matched_and_never_completed_from_a_prior(reader):
 
 
 def test_a_renamed_volume_is_matched_by_its_dicom_description(reader, monkeypatch):
-    database = SimpleNamespace(instanceValue=lambda *key: {("1.2", "0008,103e"): "AX T1 +C"}.get(key, ""))
+    database = SimpleNamespace(
+        instanceValue=lambda *key: {("1.2", "0008,103e"): "AX T1 +C"}.get(key, ""), fileForInstance=lambda _: ""
+    )
     monkeypatch.setattr(slicer, "dicomDatabase", database)
     volume = filed(a_volume("mine"), "A", "20240301")
     volume.SetAttribute("DICOM.instanceUIDs", "1.2 1.3")
@@ -65,6 +68,25 @@ def test_dicom_volumes_are_told_by_their_headers_and_the_choice_is_explained(rea
     reader.settle()
     assert reader.chosen() == {"T1": volumes[0], "T1ce": volumes[4], "T2": volumes[2], "FLAIR": volumes[3]}
     assert "3: t2_tse is the later repeat" in reader.reads("matchNote")
+
+
+@pytest.mark.parametrize("syntax", [ImplicitVRLittleEndian, ExplicitVRLittleEndian])
+def test_a_private_b_value_is_read_whether_or_not_the_file_states_its_type(user, monkeypatch, tmp_path, syntax):
+    study = [
+        classic("ep2d_diff", number, private=[(0x19, "SIEMENS MR HEADER", 0x0C, "IS", b_value)])
+        for number, b_value in ((1, 1000), (2, 0))
+    ]
+    for image in (*study[0], *study[1]):
+        image.file_meta.TransferSyntaxUID = syntax
+    monkeypatch.setattr(slicer, "dicomDatabase", database := DicomDatabase(save(tmp_path, *study)))
+    stated = database.instanceValue(study[0][0].SOPInstanceUID, "0019,100c")
+    assert stated == ("31" if syntax.is_implicit_VR else "1000")
+    volumes = [a_volume(f"{first.SeriesNumber}: ep2d_diff") for first, *_ in study]
+    for volume, (first, *_) in zip(volumes, study, strict=True):
+        volume.SetAttribute("DICOM.instanceUIDs", first.SOPInstanceUID)
+        filed(volume, "A", "20240301")
+    user.settle()
+    assert [user[f"scan{name}"].currentNode() for name in ("DWI", "DWI_b0")] == volumes
 
 
 def test_two_patients_are_refused_and_names_stay_text(reader, demo_folder):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import slicer
-from PySide6 import QtCore, QtTest
+from PySide6 import QtCore
 
 from SimpleBADLib.gui.scene import comparison, geometry, nodes, result
 from SimpleBADLib.gui.scene.result_loading import load_result
@@ -28,7 +28,7 @@ def layers(user, view="Red"):
 
 def has_legend(user, view="Red"):
     pixels = user.host.views[view].pixels()
-    return is_hot(pixels[:, -pixels.shape[1] // 10 :]).sum() > 100
+    return is_hot(pixels[: len(pixels) // 3, -pixels.shape[1] // 10 :]).sum() > 50
 
 
 def test_method_and_sequence_switch_at_once(reader, scans, tumour):
@@ -45,18 +45,18 @@ def test_what_was_not_examined_is_marked_for_the_method_shown(reader, demo_folde
     reader.logic.show(load_result(folder, reader.load(demo_folder / "cohort" / "tumour")))
     reader.settle()
     reader["opacity"].setValue(0)
+    reader.click("showOutlines")
     for method, tinted in (("Baseline", True), ("Covariance", False)):
         reader.pick("method", method)
         pixels, positions = reader.look(tumour)
         near = pixels[np.linalg.norm(positions - tumour, axis=-1) < 10]
         assert (near[:, 2] > near[:, 0] + 20).all() == tinted
+        assert not (pixels[..., 2] > pixels[..., 0] + 20)[np.linalg.norm(positions - tumour, axis=-1) > 130].any()
     reader.result.remove()
     assert not slicer.util.getNodesByClass("vtkMRMLLabelMapVolumeNode")
 
 
 def test_a_key_toggles_the_map_and_its_legend(reader, scans, tumour):
-    reader.host.window.activateWindow()
-    assert QtTest.QTest.qWaitForWindowActive(reader.host.window)
     reader.press(QtCore.Qt.Key_O)
     assert reader.colour_at(tumour) == 0 and not has_legend(reader)
     reader.press(QtCore.Qt.Key_O)
@@ -78,13 +78,14 @@ def test_threshold_and_opacity_change_the_picture_but_nothing_changes_the_scale(
     assert (display.GetWindowLevelMin(), display.GetWindowLevelMax()) == pytest.approx((scale.threshold, scale.maximum))
 
 
-def test_a_healthy_head_is_quiet_and_only_its_surroundings_are_tinted(reader, demo_folder):
+def test_a_healthy_head_is_quiet_and_neither_its_brain_nor_its_surroundings_are_tinted(reader, demo_folder):
     reader.open_result(demo_folder, "healthy")
+    reader.click("showOutlines")
     centre = np.array(reader.result.outline.GetPolyData().GetCenter())
     pixels, positions = reader.look(centre)
     distance, tinted = np.linalg.norm(positions - centre, axis=-1), pixels[..., 2] - pixels[..., 0] > 20
     assert is_hot(pixels)[distance < 55].mean() < 0.02
-    assert not tinted[distance < 55].any() and tinted[distance > 105].mean() > 0.1
+    assert not tinted.any()
 
 
 def test_a_map_never_lies_over_another_patient(reader, scans, tumour, demo_folder):
@@ -118,6 +119,7 @@ def test_corrections_can_be_undone_and_the_panel_then_warns(reader, scans):
 def test_the_outline_surrounds_the_brain(reader, scans, tumour):
     reader["registration"].collapsed = False
     reader.click("outline")
+    reader.click("showOutlines")
     pixels, positions = reader.look(tumour)
     outline = positions[pixels[..., 1] - pixels[..., 0] > 100]
     assert 100 < np.ptp(outline[:, 0]) < 160 and outline[:, 0].min() < tumour[0] < outline[:, 0].max()
@@ -126,10 +128,12 @@ def test_the_outline_surrounds_the_brain(reader, scans, tumour):
 def test_the_comparison_is_linked_and_gives_the_layout_back(reader, scans, tumour):
     layout = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLLayoutNode")
     layout.SetViewArrangement(layout.SlicerLayoutOneUpRedSliceView)
+    layout.AddMaximizedViewNode(reader.host.views["Red"].node)
+    under_maps = layers(reader)[0]
     reader.click("compare")
     shown = {name: view for name, view in reader.host.views.items() if view.isVisible()}
     maps = reader.result.maps
-    expected = [(scan, None) for scan in scans.values()] + [(scans["FLAIR"], volume) for volume in maps.values()]
+    expected = [(scan, None) for scan in scans.values()] + [(under_maps, volume) for volume in maps.values()]
     assert len(maps) == 5 and {layers(reader, name) for name in shown} == set(expected)
     assert reader.colour_at(tumour, "SimpleBADMap1") > 0.8 and has_legend(reader, "SimpleBADMap1")
 

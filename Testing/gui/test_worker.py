@@ -1,6 +1,8 @@
+import gc
 import os
 import signal
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -38,7 +40,7 @@ def test_the_worker_starts_with_a_loaded_study_and_serves_the_next_patient_too(r
     with pytest.raises(InputError, match="absent"):
         reader.logic.inspect(folder / "absent").wait()
     reader.load(folder, ("T2", "FLAIR"))
-    reader.run("compute")
+    reader.compute()
     assert reader.colour_at(lesion_centre(folder)) > 0.5
     assert process._idle is waiting and waiting.is_alive() and not scratch_files()
 
@@ -78,6 +80,14 @@ def test_the_idle_worker_ends(user, folder, ending, monkeypatch):
         user["python"].setText(sys.executable)
     user.wait_until(lambda: not process._idle, 10)
     assert_nothing_is_left_of(pid)
+
+
+def test_a_finished_job_is_freed_with_what_it_holds(user, tmp_path):
+    finished = user.logic.inspect(tmp_path)
+    finished.wait_until_finished()
+    finished = weakref.ref(finished)
+    gc.collect()
+    assert finished() is None
 
 
 def test_a_worker_that_died_or_has_an_old_environment_is_replaced(user, folder, monkeypatch):

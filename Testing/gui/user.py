@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from SimpleBADLib.gui.scene import result, volume_files
 from SimpleBADLib.gui.scene.result_loading import load_result
-from SimpleBADLib.gui.worker import process
+from SimpleBADLib.gui.worker import job, process
 
 SEQUENCES = ("T1", "T1ce", "T2", "FLAIR")
 
@@ -48,6 +48,9 @@ class User:
         self.settle()
 
     def press(self, key):
+        if not self.host.window.isActiveWindow():
+            self.host.window.activateWindow()
+            assert QtTest.QTest.qWaitForWindowActive(self.host.window)
         QtTest.QTest.keyClick(self.host.views["Red"], key)
         self.settle()
 
@@ -74,6 +77,29 @@ class User:
         self.click(name)
         self.finish(name)
 
+    def compute(self):
+        """And turns the coloured map on."""
+        self.run("compute")
+        self.click("showMap")
+
+    def place_of(self, point, view="Red"):
+        pixels, positions = self.look(point, view)
+        y, x = np.unravel_index(np.linalg.norm(positions - point, axis=-1).argmin(), pixels.shape[:2])
+        return QtCore.QPoint(int(x), len(pixels) - 1 - int(y))
+
+    def click_at(self, point, view="Red"):
+        QtTest.QTest.mouseClick(self.host.views[view], QtCore.Qt.LeftButton, pos=self.place_of(point, view))
+        self.settle()
+
+    def wait_for_jobs(self):
+        self.settle()
+        self.wait_until(lambda: not job._running)
+
+    def column(self, title, name="findingsTable"):
+        table = self[name]
+        titles = [table.horizontalHeaderItem(index).text() for index in range(table.columnCount())]
+        return [table.item(row, titles.index(title)).text() for row in range(table.rowCount())]
+
     def answers(self, button):
         """Clicks a button of the next dialog, and returns a list that gets the dialog's text."""
         asked = []
@@ -99,7 +125,7 @@ class User:
         """Shows the maps that the engine wrote for a study of the demo, which spares a run of the worker."""
         volumes = self.load(demo_folder / "cohort" / study)
         self.logic.show(load_result(demo_folder / "results" / study, volumes))
-        self.settle()
+        self.click("showMap")
         return volumes
 
     def chosen(self):

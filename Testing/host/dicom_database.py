@@ -46,8 +46,11 @@ class DicomDatabase:
         return self._first(field, StudyInstanceUID=study)
 
     def instanceValue(self, instance, tag):
-        """Text, with backslashes between several values."""
+        """Text, with backslashes between several values. Of a private tag of unstated type, the first byte."""
         header = next((one for one in self._headers if one.SOPInstanceUID == instance), {})
         element = header.get(int(tag.replace(",", ""), 16))
         value = "" if element is None or element.value is None else element.value
+        if value and element.is_private and header.file_meta.TransferSyntaxUID.is_implicit_VR:
+            raw = pydicom.dcmread(header.filename, stop_before_pixels=True).get_item(element.tag)
+            return f"{raw.value[0]:02x}"
         return "\\".join(map(str, value)) if isinstance(value, MultiValue) else str(value)

@@ -59,13 +59,13 @@ class Signal:
             parameters = inspect.signature(slot).parameters.values()
             if all(parameter.kind != parameter.VAR_POSITIONAL for parameter in parameters):
                 limit = len(parameters)
-        self._signal.connect(lambda *arguments: slot(*map(wrap, arguments[:limit])))
-        return True
+        return self._signal.connect(lambda *arguments: slot(*map(wrap, arguments[:limit])))
 
 
 class Instance:
     def __init__(self, target):
         object.__setattr__(self, "_target", target)
+        object.__setattr__(self, "_connections", {})
 
     def _is_qt_property(self, name):
         return isinstance(self._target, QtCore.QObject) and self._target.metaObject().indexOfProperty(name) >= 0
@@ -95,7 +95,14 @@ class Instance:
         if signature not in declared and self._target.metaObject().indexOfSignal(signature) < 0:
             raise AttributeError(f"{type(self._target).__name__} has no signal {signature}")
         signal = getattr(self._target, name)
-        return Signal(signal[bool] if signature == "clicked(bool)" else signal).connect(slot)
+        self._connections[signature, slot] = Signal(signal[bool] if signature == "clicked(bool)" else signal).connect(
+            slot
+        )
+        return True
+
+    def disconnect(self, signature, slot):
+        """Until then the slot's object lives, as in PythonQt, even if nothing else refers to it."""
+        return QtCore.QObject.disconnect(self._connections.pop((signature, slot)))
 
     def __eq__(self, other):
         return self._target == unwrap(other)

@@ -50,6 +50,7 @@ class SliceView(QVTKRenderWindowInteractor):
         factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
         self._managers = factory.InstantiateDisplayableManagers(renderer)
         self._managers.SetMRMLDisplayableNode(node)
+        self.logic.SetDisplayableManagerGroup(self._managers)
         self._style = slicer.vtkMRMLSliceViewInteractorStyle()
         self._style.SetSliceLogic(self.logic)
         self._style.SetDisplayableManagers(self._managers)

@@ -9,7 +9,7 @@ from .. import settings
 from ..logic import Logic
 from ..widgets import controls
 from ..widgets.cohort_choice import CohortChoice
-from ..widgets.job_button import JobButton, packages_ready
+from ..widgets.job_button import JobButton
 from ..widgets.model_choice import ModelChoice
 from ..worker.job import Job
 from .finished import Evaluation
@@ -79,7 +79,7 @@ class EvaluationTab:
         maps = [entry.partition("=")[::2] for entry in self._maps.text.split(";") if entry.strip()]
         if not all(name.strip() and path.strip() for name, path in maps):
             raise InputError("Write your maps as NAME=FOLDER, with a semicolon between several.")
-        if not packages_ready():
+        if not self._run.packages_ready():
             return None
         self._results.show(None)
         return self._logic.evaluate(

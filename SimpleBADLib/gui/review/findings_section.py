@@ -1,39 +1,50 @@
-"""The table of findings: going through them, and accepting or rejecting each."""
+"""Going through the findings: judging, commenting and adding to them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
-import qt
 
 from ...core import finding_text
 from ...core.errors import InputError
 from ...core.review import ACCEPTED, REJECTED, UNREVIEWED
 from ...core.study_record import Finding
 from ..logic import Logic
-from ..scene import views
+from ..scene import drawings, review_files, views
 from ..scene.findings import Findings
+from ..scene.nodes import Volume
 from ..scene.result import Result
-from ..widgets import controls, tables
+from ..widgets import controls
+from ..worker import dependencies, outlining
+from ..worker.job import Cancelled, Job
+from ..worker.process import WorkerError
 from .export_buttons import ExportButtons
+from .findings_table import FindingsTable, millilitres
+from .lesion_picker import LesionPicker
+from .sensitivity import SensitivitySlider
 
-_MARKS = {ACCEPTED: "✔ accepted", REJECTED: "✘ rejected", UNREVIEWED: ""}
-_ROWS_SHOWN = 5
+_SCOPE = "Findings are sought inside the skull. The skull, orbits and scalp are left out."
 
 
 class FindingsSection:
     """`pointed_out` gets the world position of a finding that the views were taken to."""
 
     def __init__(self, logic: Logic, pointed_out: Callable[[np.ndarray], object]) -> None:
+        self._logic, self._pointed_out = logic, pointed_out
         self._findings: Findings | None = None
-        self._pointed_out = pointed_out
-        self._table = tables.table("findingsTable", ["No.", "Finding", "Review"])
-        self._table.horizontalHeader().setSectionResizeMode(1, qt.QHeaderView.Stretch)
-        self._table.setColumnWidth(0, 34)
-        self._table.setColumnWidth(2, 86)
-        self._table.connect("itemSelectionChanged()", self._point_out)
-        self._table.connect("cellClicked(int,int)", lambda *_: self._point_out())
-        self._summary = controls.Note("findingsSummary")
+        self._chosen: int | None = None
+        self._described: object = None  # the outlines that were last sent to the worker
+        self._totals = controls.Note("findingsSummary")
+        controls.set_tip(self._totals.widget, _SCOPE)
         self._problem = controls.Note("findingsProblem")
+        self._table = FindingsTable(self._row_picked)
+        self._sensitivity = SensitivitySlider(self._set_threshold)
+        self._picker = LesionPicker("Add missed lesion (M)", self._armed, self._add_at)
+        self._region = controls.line_edit("findingRegion", "Corrected region")
+        self._comment = controls.line_edit("findingComment", "Comment")
+        for line, store in ((self._region, Findings.correct_region), (self._comment, Findings.comment)):
+            line.connect("textEdited(QString)", self._text_handler(store))
+            line.connect("returnPressed()", lambda: self._table.widget.setFocus())  # so that the keys work again
         self._exports = ExportButtons(logic)
         actions = {
             "P": ("Previous", lambda: self._step(-1)),
@@ -41,86 +52,154 @@ class FindingsSection:
             "A": ("Accept", lambda: self._decide(ACCEPTED)),
             "X": ("Reject", lambda: self._decide(REJECTED)),
         }
-        self._steps = controls.row(
-            *(controls.button(f"{text} ({key})", f"{text.lower()}Finding", act) for key, (text, act) in actions.items())
+        steps = [
+            controls.button(f"{text} ({key})", f"{text.lower()}Finding", act) for key, (text, act) in actions.items()
+        ]
+        self._list = controls.form(self._table.widget, controls.row(*steps), controls.row(self._region, self._comment))
+        edit = controls.button(
+            "Edit outlines", "editFindings", self._edit, "Opens the accepted ones in the Segment Editor"
         )
-        self._shortcuts = [controls.shortcut(self._steps, key, act) for key, (_, act) in actions.items()]
-        edit = controls.button("Edit accepted findings", "editFindings", self._edit, "Opens them in the Segment Editor")
-        parts = (self._table, self._summary.widget, self._steps, edit, self._problem.widget, self._exports.widget)
-        self.widget = controls.section("Findings", "findings", *parts)
+        rows = [self._totals.widget, self._list, self._sensitivity.widget, controls.row(self._picker.button, edit)]
+        self.widget = controls.named(controls.form(*rows, self._problem.widget, self._exports.widget), "findings")
+        self._shortcuts = [controls.shortcut(self._list, key, act) for key, (_, act) in actions.items()]
+        self._shortcuts.append(controls.shortcut(self.widget, "M", self._picker.toggle))
 
     def cleanup(self) -> None:
+        self._picker.disarm()
         self._exports.cancel()
 
     def set_result(self, result: Result | None) -> None:
         findings = Findings(result) if result and result.record.findings is not None else None
         self.widget.setVisible(findings is not None)
         if findings != self._findings:
-            self._findings = findings
+            self._findings, self._chosen = findings, None
+            self._picker.disarm()
             self._exports.set_result(result)
             self._problem.inform("")
-            with controls.silent(self._table):
-                self._table.setRowCount(0)
-            if findings:
-                self._fill(findings)
+        if findings:
+            self._show(findings)
+            if self.widget.visible:
+                self._follow_editor(findings)
 
-    def _fill(self, findings: Findings) -> None:
-        review = findings.review
-        rows: list[list[tables.Cell]] = [
-            [str(finding.number), (_described(finding), _in_detail(finding)), _MARKS[review.verdict(finding.number)]]
-            for finding in findings.all
-        ]
-        tables.fill(self._table, rows)
-        tables.fit_height(self._table, _ROWS_SHOWN, lines=2)
-        self._table.setVisible(bool(rows))
-        self._steps.setVisible(bool(rows))
-        count = f"{len(review.accepted) + len(review.rejected)} of {len(rows)} reviewed."
-        self._summary.inform(f"{count if rows else finding_text.NO_FINDINGS} {finding_text.SCOPE}")
+    def _show(self, findings: Findings) -> None:
+        listed, review, result = findings.all, findings.review, findings.result
+        self._table.show(listed, review)
+        self._list.setVisible(bool(listed))
+        self._totals.inform(_summary(findings))
+        self._sensitivity.show(result.record, review.threshold)
+        if result.chosen != self._chosen or not self._table.selected:
+            self._chosen = result.chosen
+            self._table.select(result.chosen)
+        selected = self._table.selected
+        for line, texts in ((self._region, review.regions), (self._comment, review.comments)):
+            line.setEnabled(len(selected) == 1)
+            text = texts.get(selected[0].number, "") if len(selected) == 1 else ""
+            if line.text.strip() != text:
+                line.setText(text)
 
-    def _chosen(self) -> Finding | None:
-        row = self._table.currentRow()
-        return self._findings.all[row] if self._findings and row >= 0 and self._table.selectedItems() else None
+    @contextmanager
+    def _acting(self) -> Iterator[Findings]:
+        """Shows what an action of the reader's has changed, or why it failed."""
+        assert self._findings is not None, "the controls are hidden without findings"
+        findings = self._findings
+        self._problem.inform("")
+        try:
+            yield findings
+        except (InputError, WorkerError, Cancelled) as error:
+            self._problem.warn(str(error))
+        if findings == self._findings:
+            self._show(findings)
 
-    def _point_out(self) -> None:
-        if self._findings and (finding := self._chosen()):
-            result = self._findings.result
-            if not views.is_shown(result):  # or the reader would judge it on another study
-                views.show(result)
-            self._pointed_out(self._findings.point_out(finding))
+    def _point_out(self, finding: Finding) -> None:
+        with self._acting() as findings:
+            self._pointed_out(findings.point_out(finding))
+            self._table.select(finding.number)
+
+    def _row_picked(self) -> None:
+        if len(selected := self._table.selected) == 1:
+            self._point_out(selected[0])
+        elif self._findings:
+            self._show(self._findings)
 
     def _step(self, by: int) -> None:
-        if self._table.rowCount:
-            self._table.selectRow((self._table.currentRow() + by) % self._table.rowCount if self._chosen() else 0)
-            self._point_out()
+        rows, selected = self._table.findings, self._table.selected
+        self._point_out(rows[(rows.index(selected[-1]) + by) % len(rows) if selected else 0])
 
     def _decide(self, verdict: str) -> None:
         """Goes on to the next finding. The same verdict again takes it back."""
-        if not (self._findings and (finding := self._chosen())):
-            self._step(1)  # none is judged unseen
-            return
-        repeated = self._findings.review.verdict(finding.number) == verdict
-        self._findings.decide(finding.number, UNREVIEWED if repeated else verdict)
-        self._fill(self._findings)
-        if not repeated and finding is not self._findings.all[-1]:
-            self._step(1)
+        rows, selected = self._table.findings, self._table.selected
+        with self._acting() as findings:
+            if not (selected and views.is_shown(findings.result)):  # none is judged unseen
+                self._point_out((selected or rows)[0])
+                return
+            repeated = all(findings.review.verdict(finding.number) == verdict for finding in selected)
+            findings.decide([finding.number for finding in selected], UNREVIEWED if repeated else verdict)
+            if not repeated and selected[-1] != rows[-1]:
+                self._point_out(rows[rows.index(selected[-1]) + 1])
+
+    def _set_threshold(self, threshold: float | None) -> None:
+        with self._acting() as findings:
+            findings.set_threshold(threshold)
+
+    def _text_handler(self, store: Callable[[Findings, int, str], None]) -> Callable[[str], None]:
+        def typed(text: str) -> None:
+            with self._acting() as findings:
+                store(findings, self._table.selected[0].number, text)
+
+        return typed
 
     def _edit(self) -> None:
-        self._problem.inform("")
+        with self._acting() as findings:
+            findings.open_editor()
+
+    def _armed(self) -> None:
+        with self._acting() as findings:
+            if not self._exports.packages_ready():
+                self._picker.disarm()
+                return
+            self._problem.inform("Click on the lesion, in a sequence that shows it well.")
+            outlining.prepare(findings.result)
+
+    def _add_at(self, point: np.ndarray, scan: Volume) -> None:
+        with self._acting() as findings:
+            sequence = next((name for name, own in findings.result.scans.items() if own is scan), None)
+            if sequence is None or not findings.result.fit(scan).allowed:
+                raise InputError("Click into a view that shows one of the sequences that were examined.")
+            self._problem.inform("Outlining…")
+            self._logic.addFinding(findings.result, point, sequence).then(lambda job: self._job_ended(findings, job))
+
+    def _follow_editor(self, findings: Findings) -> None:
+        """Has the worker measure what was drawn in the Segment Editor, once for each state of it."""
+        if not findings.result.segmentation or outlining.is_busy():
+            return
         try:
-            if self._findings:
-                self._findings.open_editor()
-        except InputError as error:
+            findings.follow_segments()
+            waiting = drawings.undescribed(findings.result)
+            state = findings, [(number, drawing.mask.checksum) for number, drawing in waiting.items()]
+            if waiting and state != self._described and not dependencies.missing():
+                self._described = state
+                self._problem.inform("Measuring your outlines…")
+                self._logic.describeDrawings(findings.result).then(lambda job: self._job_ended(findings, job))
+        except (InputError, WorkerError) as error:
             self._problem.warn(str(error))
 
+    def _job_ended(self, findings: Findings, job: Job) -> None:
+        if findings == self._findings:
+            with self._acting():
+                job.wait()
+            self._follow_editor(findings)
 
-def _described(finding: Finding) -> str:
-    return f"{finding_text.place_of(finding)}\n{finding.diameter_mm:.0f} mm; {finding_text.deviations_of(finding)}"
 
-
-def _in_detail(finding: Finding) -> str:
-    mni = ", ".join(finding_text.signed(value, 0) for value in finding.peak_mni)
-    parts = [finding_text.place_of(finding), finding_text.size_of(finding), finding_text.deviations_of(finding)]
-    parts += [f"MNI {mni}", f"Strength {finding_text.strength_of(finding)}"]
-    if rate := finding_text.healthy_rate_of(finding):
-        parts.append(f"As strong in {rate} of the model's healthy studies")
-    return ". ".join(parts) + "."
+def _summary(findings: Findings) -> str:
+    listed, review, totals = findings.all, findings.review, findings.totals
+    if not listed:
+        weaker = len(review.known(findings.result.record))
+        more = f" More sensitivity lists up to {finding_text.counted(weaker, 'weaker candidate')}." if weaker else ""
+        return f"{finding_text.NO_FINDINGS} {_SCOPE}{more}"
+    places = ", ".join(f"{own.count} {place}" for place, own in totals.by_location.items() if place and own.count)
+    verdicts = [review.verdict(finding.number) for finding in listed]
+    counts = verdicts.count(ACCEPTED), verdicts.count(REJECTED), verdicts.count(UNREVIEWED)
+    progress = "{} accepted, {} rejected, {} to review.".format(*counts)
+    saved = " Saved into the result." if review_files.linked_folder(findings.result) else ""
+    counted = f"{finding_text.counted(totals.count, 'finding')}, {millilitres(totals.volume_ml)} ml"
+    return f"{counted}{': ' if places else ''}{places}.\n{progress}{saved}"

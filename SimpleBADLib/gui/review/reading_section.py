@@ -6,49 +6,58 @@ import qt
 
 from ...core.finding_text import shifted
 from ...core.method_kinds import METHOD_KINDS
+from ...core.notices import NOTE, WARNING
+from ..logic import Logic
 from ..scene import comparison, exams, nodes, views
 from ..scene.nodes import Volume
 from ..scene.result import Result
 from ..widgets import controls
 
-TOGGLE_KEY = "O"
+_MAP_KEY, _OUTLINES_KEY = "O", "L"
 _STEPS = 100
 _LOWEST_SHARE = 0.25  # of the model's threshold
 
 
 class ReadingSection:
-    def __init__(self) -> None:
+    """`notes` go above the findings, and `widget` below them."""
+
+    def __init__(self, logic: Logic) -> None:
+        self._logic = logic
         self.result: Result | None = None
         self._warnings = controls.Note("resultWarnings")
-        self._title = controls.Note("resultTitle")
+        self._remarks = controls.Note("resultNotes")
         self._shifts = controls.Note("shifts")
         self._fit = controls.Note("fitNote")
-        self._method = controls.combo_box("method", lambda: self._display(method=self._method.currentData))
+        self._method = controls.combo_box(
+            "method", lambda: self._display(method=self._method.currentData, visible=True)
+        )
         self._scan = controls.combo_box("background", self._scan_picked)
         self._threshold = controls.slider("threshold", _STEPS, self._threshold_moved)
         self._threshold_value = controls.named(qt.QLabel(), "thresholdValue")
         self._threshold_value.setMinimumWidth(40)
-        reset = controls.button("Reset", "resetThreshold", self._reset_threshold, "Back to the model's own threshold")
+        reset = controls.button("Reset", "resetThreshold", self._reset_threshold, "Back to the map's own threshold")
         self._lowered = controls.Note("thresholdNote")
         self._opacity = controls.slider("opacity", _STEPS, lambda value: self._display(opacity=value / _STEPS))
-        self._visible = controls.check_box(
-            f"Show the map (key {TOGGLE_KEY})", "showMap", lambda checked: self._display(visible=checked)
+        self._visible = controls.check_box(f"Map ({_MAP_KEY})", "showMap", lambda shown: self._display(visible=shown))
+        self._outlined = controls.check_box(
+            f"Outlines ({_OUTLINES_KEY})", "showOutlines", lambda shown: self._display(outlined=shown)
         )
         self._shaded = controls.check_box(
-            "Tint blue what was not examined", "shade", lambda checked: self._display(shaded=checked)
+            "Tint blue the brain that was not examined", "shade", lambda checked: self._display(shaded=checked)
         )
         self._compare = controls.button("Compare side by side", "compare", self._toggle_comparison)
         strongest = controls.button("Go to strongest deviation", "strongest", self._jump)
 
-        self.notes = controls.form(*(note.widget for note in (self._title, self._shifts, self._fit, self._warnings)))
+        bar = ("Sequence", controls.row(self._scan, self._outlined, self._visible))
+        self.notes = controls.form(*(note.widget for note in (self._shifts, self._fit, self._warnings)), bar)
+        self._shortcuts = [
+            controls.shortcut(self._visible, _MAP_KEY, lambda: self._visible.click()),
+            controls.shortcut(self._outlined, _OUTLINES_KEY, lambda: self._outlined.click()),
+        ]
         threshold = controls.row(self._threshold, self._threshold_value, reset)
-        rows = [("Method", self._method), ("Over", self._scan), ("Threshold", threshold), self._lowered.widget]
-        rows += [("Opacity", self._opacity), self._visible, self._shaded, controls.row(strongest, self._compare)]
-        self.widget = controls.section("Reading", "reading", *rows)
-
-    def toggle(self) -> None:
-        if self.result:
-            self._display(visible=not self.result.visible)
+        rows = [("Map", self._method), ("Threshold", threshold), self._lowered.widget, ("Opacity", self._opacity)]
+        rows += [self._shaded, controls.row(strongest, self._compare), self._remarks.widget]
+        self.widget = controls.section("Map and layout", "reading", *rows)
 
     def set_result(self, result: Result | None) -> None:
         if result != self.result and (self.result or not result):  # a reopened scene keeps its comparison
@@ -61,10 +70,13 @@ class ReadingSection:
 
     def _refresh(self, result: Result) -> None:
         record, comparing = result.record, comparison.is_open()
-        self._title.inform(f"Maps of {result.exam.title}, from {', '.join(record.sequences)}")
         self._shifts.warn("\n".join([shifted(record), *record.shifts]) if record.shifts else "")
-        skipped = [f"No {method.upper()} map: {reason}" for method, reason in record.skipped.items()]
-        self._warnings.warn("\n".join([*record.warnings, *skipped]))
+        self._warnings.warn("\n".join(notice.message for notice in record.notices if notice.severity == WARNING))
+        self._remarks.inform(
+            "\n".join(
+                notice.message for notice in record.notices if notice.severity == NOTE and notice.code != "head_moved"
+            )
+        )
 
         shown = [comparison.scan_under_maps()] if comparing else views.backgrounds()
         remarks = dict.fromkeys(result.fit(volume).remark for volume in shown)
@@ -80,8 +92,10 @@ class ReadingSection:
             self._opacity.setValue(round(_STEPS * result.opacity))
         self._threshold_value.setText(f"{threshold:.3g}" if threshold < 100 else f"{threshold:.0f}")
         lowered = threshold < 0.999 * record.scales[result.method].threshold
-        self._lowered.inform("Below the model's threshold, normal tissue is coloured too." if lowered else "")
+        self._lowered.inform("Below its own threshold, normal tissue is coloured too." if lowered else "")
         self._visible.setChecked(result.visible)
+        self._outlined.setChecked(result.outlined)
+        self._outlined.setVisible(result.outlines is not None)
         self._shaded.setChecked(result.shaded)
         self._compare.setText("Back to my layout" if comparing else "Compare side by side")
 
@@ -98,10 +112,7 @@ class ReadingSection:
 
     def _display(self, **choices: str | float | bool) -> None:
         if result := self.result:
-            result.set_display(**choices)
-            views.paint(result)
-            if comparison.is_open():
-                comparison.paint(result, self._chosen_scan(result))
+            self._logic.display(result, None, **choices)
             self._refresh(result)
 
     def _chosen_scan(self, result: Result) -> Volume:
@@ -110,13 +121,17 @@ class ReadingSection:
 
     def _scan_picked(self) -> None:
         if self.result:
-            views.show_scan(self._chosen_scan(self.result))
+            views.show_scan(scan := self._chosen_scan(self.result))
+            if comparison.is_open():
+                comparison.paint(self.result, scan)
             self._display()
 
     def _threshold_moved(self, step: int) -> None:
         if result := self.result:
             lowest, highest = self._threshold_range(result)
             result.set_threshold(result.method, lowest * (highest / lowest) ** (step / _STEPS))
+            if not result.visible:
+                self._display(visible=True)
             self._refresh(result)
 
     def _reset_threshold(self) -> None:
@@ -130,8 +145,5 @@ class ReadingSection:
 
     def _toggle_comparison(self) -> None:
         if result := self.result:
-            if comparison.is_open():
-                comparison.close()
-            else:
-                comparison.open_for(result, self._chosen_scan(result))
+            self._logic.compare(None if comparison.is_open() else result)
             self._display()

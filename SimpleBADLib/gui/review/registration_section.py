@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 import qt
 
 from ...core.sequences import by_preference_as_reference
-from ..scene import corrections, template_outline, views
+from ..logic import Logic
+from ..scene import corrections, template_outline
 from ..scene.nodes import Node, Volume
 from ..scene.result import Result
 from ..widgets import controls
@@ -14,8 +15,8 @@ _PICTURE_WIDTH = 380
 
 
 class RegistrationSection:
-    def __init__(self, chosen_scans: Callable[[], Mapping[str, Volume]]) -> None:
-        self._chosen_scans = chosen_scans
+    def __init__(self, logic: Logic, chosen_scans: Callable[[], Mapping[str, Volume]]) -> None:
+        self._logic, self._chosen_scans = logic, chosen_scans
         self._result: Result | None = None
         self._outline = controls.check_box(
             "Outline the template's brain", "outline", self._show_outline, "It should follow the patient's brain."
@@ -70,9 +71,8 @@ class RegistrationSection:
         self._start.setMRMLScene(None)
 
     def _show_outline(self, shown: bool) -> None:
-        if self._result and self._result.outline:
-            self._result.outline.GetDisplayNode().SetVisibility(shown)
-            views.hide_misplaced()
+        if self._result:
+            self._logic.showTemplateOutline(self._result, shown)
 
     def _set_corrected(self, corrected: bool) -> None:
         if self._result:
@@ -83,11 +83,8 @@ class RegistrationSection:
         if not scans:
             self._advice.warn("Choose the volumes first.")
             return
-        reference = scans[by_preference_as_reference(scans)[0]]
-        views.show_scan(reference, fit=True)
         if self._result:  # the doubted result would hide the anatomy to aim at
             self._show_outline(False)
-            self._result.set_display(visible=False)
-            views.paint(self._result)
-        self._start.setCurrentNode(template_outline.create_start(reference))
+            self._logic.display(self._result, visible=False, outlined=False)
+        self._start.setCurrentNode(self._logic.placeByHand(scans[by_preference_as_reference(scans)[0]]))
         self._advice.inform("Drag the handles until the blue outline roughly follows the brain, then compute again.")

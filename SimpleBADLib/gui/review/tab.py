@@ -1,4 +1,4 @@
-"""The Review tab: from loaded volumes to an overlay."""
+"""The Review tab: from loaded volumes or a stored result to reviewed findings."""
 
 from pathlib import Path
 
@@ -8,22 +8,20 @@ from ...core.progress import Event, Failure
 from .. import settings
 from ..demo import Demo
 from ..logic import Logic, sequences_of
-from ..scene import exams, result, views
-from ..scene.findings import Findings
+from ..scene import exams, result, review_files, views
 from ..scene.result import Result
 from ..scene.watch import scene_watch
 from ..widgets import controls
-from ..widgets.job_button import JobButton, packages_ready
+from ..widgets.job_button import JobButton
 from ..widgets.model_choice import ModelChoice
 from ..worker import process
 from ..worker.job import Job
 from .cursor_section import CursorSection
 from .findings_section import FindingsSection
-from .reading_section import TOGGLE_KEY, ReadingSection
+from .reading_section import ReadingSection
 from .registration_section import RegistrationSection
 from .scan_choice import ScanChoice
-
-_REPLACING = "New maps have new findings. Your verdicts are lost, and an edited segmentation is kept. Go on?"
+from .worklist import Worklist
 
 
 class ReviewTab:
@@ -39,26 +37,28 @@ class ReviewTab:
         self._model = ModelChoice("model", self._model_changed, optional=True)
         self._scans = ScanChoice(self._exam_picked)
         self._compute = JobButton("Compute maps", "compute", self._start_detection, self._detected)
+        self.worklist = Worklist(logic, self._show)
         self._other_model = controls.Note("otherModel")
-        self._reading = ReadingSection()
+        self._reading = ReadingSection(logic)
         self._cursor = CursorSection()
         self._findings = FindingsSection(logic, self._cursor.show_at)
         self._volumes = controls.section("Volumes", "volumes", self._scans.widget)
-        self._registration = RegistrationSection(lambda: self._scans.chosen)
+        self._registration = RegistrationSection(logic, lambda: self._scans.chosen)
 
         self.widget = controls.form(
             self._demo.widget,
-            ("Model", self._model.widget),
-            self._model.summary.widget,
-            ("Study", self._scans.study_box),
+            ("Study", controls.row(self._scans.study_box, self.worklist.opener.button)),
+            self.worklist.opener.widget,
+            self.worklist.widget,
+            ("Model", controls.row(self._model.widget, self._compute.button)),
+            *(part.widget for part in (self._model.summary, self._compute, self._scans.note)),
             self._volumes,
-            *(part.widget for part in (self._scans.note, self._compute, self._other_model)),
+            self._other_model.widget,
             self._reading.notes,
             *(section.widget for section in (self._findings, self._cursor, self._reading, self._registration)),
             margins=True,
         )
 
-        self._shortcut = controls.shortcut(self.widget, TOGGLE_KEY, self._reading.toggle)
         self._model.choose_latest()
         self.refresh()
         scene_watch().listeners.append(self.refresh)
@@ -67,13 +67,14 @@ class ReviewTab:
         scene_watch().listeners.remove(self.refresh)
         self._demo.cancel()
         self._compute.cancel()
-        for part in (self._scans, self._findings, self._cursor, self._registration):
+        for part in (self._scans, self._findings, self._cursor, self._registration, self.worklist):
             part.cleanup()
 
     def use_model(self, folder: Path) -> None:
         self._model.choose(folder)
 
     def try_demo(self) -> None:
+        self._demo.widget.show()
         self._demo.run()
 
     def refresh(self) -> None:
@@ -90,8 +91,14 @@ class ReviewTab:
             self._warm_up(None if current or not self._scans.chosen else self._exam)
         if current != self._result:
             self._result, self._volumes.collapsed = current, current is not None  # room for the findings
-        other_model = current and current.record.model_id != (self._model.card and self._model.card.id)
-        self._other_model.warn("The maps below come from another model than the one chosen." if other_model else "")
+        self._demo.widget.setVisible(bool(self._demo.job or self._demo.status.widget.text or not self._exam))
+        self._model.summary.widget.setVisible(self._model.needs_attention or not current)
+        other_model = (
+            current
+            and not review_files.linked_folder(current)
+            and current.record.model_id != (self._model.card and self._model.card.id)
+        )
+        self._other_model.warn("This result comes from another model than the one chosen." if other_model else "")
         for section in (self._findings, self._cursor, self._reading, self._registration):
             section.set_result(current)
 
@@ -113,7 +120,7 @@ class ReviewTab:
         self.refresh()
 
     def _start_demo(self) -> Job | None:
-        if not packages_ready():
+        if not self._demo.packages_ready():
             return None
         if demo := self._logic.cachedDemo():
             self._open_demo(demo)
@@ -136,10 +143,7 @@ class ReviewTab:
         doubt = exams.mixed_studies_warning(scans.values())
         if doubt and not controls.confirm(f"{doubt}\n\nAre they of one patient, and shall they be read together?"):
             return None
-        review = self._result and Findings(self._result).review
-        if review and (review.accepted or review.rejected) and not controls.confirm(_REPLACING):
-            return None
-        if not packages_ready(self._model.card.settings.engine if self._model.card else "torch"):
+        if not self._compute.packages_ready(self._model.card.settings.engine if self._model.card else "torch"):
             return None
         start, device = self._registration.start, settings.DEVICE.get()
         return self._logic.detect(scans, self._model.folder, start, mixStudies=True, device=device).listen(self._follow)
@@ -150,8 +154,11 @@ class ReviewTab:
 
     def _detected(self, job: Job[Result]) -> None:
         new = job.wait()
-        self._scans.refresh(new.exam)
         self._registration.forget_start()
         views.show(new)
-        self.refresh()
+        self._show(new)
         self._compute.show_notices(except_in="\n".join([NO_MODEL, *new.record.shifts, *new.record.warnings]))
+
+    def _show(self, new: Result) -> None:
+        self._scans.refresh(new.exam)
+        self.refresh()

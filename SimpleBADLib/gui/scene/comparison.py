@@ -1,4 +1,4 @@
-"""A layout of linked views: the sequences above, the maps below."""
+"""A layout of linked views: the sequences with the outlines above, the maps below."""
 
 from xml.etree import ElementTree
 
@@ -45,6 +45,7 @@ def open_for(result: Result, under_maps: Volume) -> None:
     description = _describe([list(scans), list(maps)])
     if not layout.AddLayoutDescription(_LAYOUT, description):
         layout.SetLayoutDescription(_LAYOUT, description)
+    layout.RemoveAllMaximizedViewNodes()  # a maximised view would stay on the screen
     if not is_open():
         # The selection node's attributes are saved with the scene. The layout node's are not read back.
         _selection().SetAttribute(_PREVIOUS_LAYOUT, str(layout.GetViewArrangement()))
@@ -84,7 +85,10 @@ def paint(result: Result, under_maps: Volume) -> None:
     for index, method in enumerate(result.maps):
         if composite := _singleton(_map_view(index), "SliceComposite"):
             composite.SetBackgroundVolumeID(under_maps.GetID())
-            views.paint_view(composite, result, method)
+            views.paint_view(composite, result, method if result.visible else None, outlined=False)
+    for index in range(len(result.scans)):
+        if composite := _singleton(_scan_view(index), "SliceComposite"):
+            views.paint_view(composite, result, None, result.outlined)
     views.hide_misplaced()
 
 
@@ -96,6 +100,7 @@ def scan_under_maps() -> Volume | None:
 def close() -> None:
     layout = _layout_node()
     if layout is not None and is_open():
+        layout.RemoveAllMaximizedViewNodes()
         layout.SetViewArrangement(int(_selection().GetAttribute(_PREVIOUS_LAYOUT) or layout.SlicerLayoutFourUpView))
 
 

@@ -1,5 +1,6 @@
 """Tells which patient and study each loaded volume belongs to, and which sequence it is."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from .dicom_database import iso_date
 from .nodes import Volume
 
 _SOURCE = "SimpleBAD.Source"
+_RESULT = "SimpleBAD.Result"  # the folder of the result that a volume was opened with
 _BIDS_FOLDERS = ("anat", "dwi")
 
 
@@ -38,7 +40,8 @@ def exam_of(volume: Volume) -> Exam:
     item = tree.GetItemByDataNode(volume)
     study = item and tree.GetItemAncestorAtLevel(item, names.GetDICOMLevelStudy())
     if not study:
-        return _exam_of_file(_source_of(volume))
+        result = _noted(volume, _RESULT)
+        return Exam(result, Path(result).name) if result else _exam_of_file(_source_of(volume))
     patient = tree.GetItemAncestorAtLevel(study, names.GetDICOMLevelPatient())
     date = iso_date(tree.GetItemAttribute(study, names.GetDICOMStudyDateAttributeName()))
     description = tree.GetItemAttribute(study, names.GetDICOMStudyDescriptionAttributeName()) or tree.GetItemName(study)
@@ -48,10 +51,9 @@ def exam_of(volume: Volume) -> Exam:
 
 def _source_of(volume: Volume) -> str:
     """The file that a volume first came from. It is noted, because saving a scene puts all patients in one folder."""
-    tree, storage = nodes.hierarchy(), volume.GetStorageNode()
-    item = tree.GetItemByDataNode(volume)
-    if item and (noted := tree.GetItemAttribute(item, _SOURCE)):
-        return bytes.fromhex(noted).decode()
+    if noted := _noted(volume, _SOURCE):
+        return noted
+    storage = volume.GetStorageNode()
     if not (storage and storage.GetFileName()):
         return ""
     source = Path(storage.GetFileName()).as_posix()
@@ -59,10 +61,19 @@ def _source_of(volume: Volume) -> str:
     return source
 
 
-def note_source(volume: Volume, source: str) -> None:
+def note_source(volume: Volume, source: str, study: Path | None = None) -> None:
+    """The volumes that share the folder `study` count as one study, wherever their files lie."""
     tree = nodes.hierarchy()
     if item := tree.GetItemByDataNode(volume):
-        tree.SetItemAttribute(item, _SOURCE, source.encode().hex())  # a scene file cannot hold every character here
+        for name, text in ((_SOURCE, source), (_RESULT, study and study.as_posix())):
+            if text:
+                tree.SetItemAttribute(item, name, text.encode().hex())  # a scene file cannot hold every character here
+
+
+def _noted(volume: Volume, name: str) -> str:
+    tree = nodes.hierarchy()
+    item = tree.GetItemByDataNode(volume)
+    return bytes.fromhex(tree.GetItemAttribute(item, name)).decode() if item else ""
 
 
 @lru_cache(maxsize=256)  # every change of the display asks again
@@ -105,7 +116,7 @@ def exam_to_read(exams: Sequence[Exam]) -> Exam:
     return max((exam for exam in reversed(exams) if exam.patient == last.patient), key=lambda exam: exam.date)
 
 
-def sidecar_of(volume: Volume) -> dict[str, object]:
+def write_sidecar(volume: Volume, file: Path) -> None:
     """What its DICOM header, or the sidecars of its file, say of the patient's age, the scanner and the b-value."""
     source = Path(_source_of(volume))
     fields = volume_series.header_fields(volume) or (read_sidecar(source) if source.name else {})
@@ -116,7 +127,7 @@ def sidecar_of(volume: Volume) -> dict[str, object]:
         number_in(fields, "DiffusionBValue"),
     ]
     b_value = next(filter(None, [*stated, *map(sequences.b_value_in, _names_of(volume))]), None)
-    return {**fields, "DiffusionBValue": b_value}
+    file.write_text(json.dumps({**fields, "DiffusionBValue": b_value}), encoding="utf-8")
 
 
 def _names_of(volume: Volume) -> list[str]:

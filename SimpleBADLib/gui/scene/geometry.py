@@ -21,6 +21,12 @@ def transform_points(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
+def translation(offset: np.ndarray | tuple[float, ...]) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, 3] = offset
+    return matrix
+
+
 def ijk_to_local(volume: Volume) -> np.ndarray:
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
@@ -65,6 +71,21 @@ def landmark_indices(volume: Volume) -> np.ndarray:
 def world_positions(volume: Volume, indices: np.ndarray) -> np.ndarray:
     """Of one (i, j, k) or of several, under any transform."""
     return _to_world(volume.GetParentTransformNode(), transform_points(ijk_to_local(volume), indices))
+
+
+def index_at(volume: Volume, point: np.ndarray) -> np.ndarray:
+    """The (i, j, k) of a world position, not rounded."""
+    local = between(None, volume.GetParentTransformNode()).TransformPoint(point)
+    return transform_points(np.linalg.inv(ijk_to_local(volume)), np.array(local))
+
+
+def nearest_values(voxels: np.ndarray, indices: np.ndarray, outside: float = 0) -> np.ndarray:
+    """Of an array (k, j, i), at indices (n, 3) given as (i, j, k)."""
+    i, j, k = np.rint(indices).astype(np.int32).T
+    depth, rows, columns = voxels.shape[:3]
+    inside = (i >= 0) & (i < columns) & (j >= 0) & (j < rows) & (k >= 0) & (k < depth)
+    values = voxels[k * inside, j * inside, i * inside]
+    return np.where(inside if values.ndim == 1 else inside[:, None], values, outside)
 
 
 def _to_world(transform: Node | None, points: np.ndarray) -> np.ndarray:

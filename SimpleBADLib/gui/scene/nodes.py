@@ -51,6 +51,21 @@ def put_in_folder(folder: int, node: Node) -> None:
     hierarchy().CreateItem(folder, node)  # or moves the item that it has
 
 
+def put_beside(neighbour: Node, node: Node) -> None:
+    put_in_folder(hierarchy().GetItemParent(hierarchy().GetItemByDataNode(neighbour)), node)
+
+
+def colour_table(name: str, colours: list[tuple[float, float, float, float]]) -> Node:
+    table = slicer.vtkMRMLColorTableNode()
+    table.SetTypeToUser()
+    table.SetHideFromEditors(False)  # or the Save dialog would leave it out
+    table.SetNumberOfColors(len(colours))
+    table.GetLookupTable().SetTableRange(0, len(colours) - 1)
+    for index, colour in enumerate(colours):
+        table.SetColor(index, str(index), *colour)
+    return add(table, "colours", name)
+
+
 def as_key(kind: str, name: str) -> str:
     """A scene file separates reference roles and parameters with spaces."""
     return f"{kind}.{name}".replace(" ", "+")

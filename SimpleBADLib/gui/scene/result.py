@@ -1,5 +1,6 @@
 """One study's maps in the scene. All state is in nodes, so it is saved with the scene."""
 
+import copy
 import json
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
@@ -9,7 +10,9 @@ import numpy as np
 import slicer
 
 from ...core.documents import from_plain
-from ...core.study_record import StudyRecord
+from ...core.errors import InputError
+from ...core.review import ACCEPTED, REJECTED, Review
+from ...core.study_record import Finding, StudyRecord
 from . import corrections, exams, geometry, nodes
 from .nodes import Node, Volume
 from .placements import Placements
@@ -48,6 +51,24 @@ class Result:
         self.node.SetParameter(name, json.dumps(asdict(document)).encode().hex())
 
     @property
+    def review(self) -> Review:
+        """A copy. `Findings` changes the one in the scene."""
+        if self.node.GetParameter("review"):
+            return copy.deepcopy(self.document("review", Review))
+        # Version 0.1 kept the verdicts alone.
+        accepted, rejected = (list(map(int, self.node.GetParameter(name).split())) for name in (ACCEPTED, REJECTED))
+        return Review(accepted, rejected)
+
+    @property
+    def listed(self) -> list[Finding]:
+        return self.review.listed(self.record)
+
+    @property
+    def chosen(self) -> int | None:
+        """The number of the finding that the reader is at."""
+        return int(self.node.GetParameter("chosen") or 0) or None
+
+    @property
     def scans(self) -> dict[str, Volume]:
         return self._references("scan", self.record.sequences)
 
@@ -70,11 +91,22 @@ class Result:
     @property
     def layers(self) -> list[Volume]:
         """All that may be drawn over a scan."""
-        shades = [self.examined, *map(self.examined_by, self.record.scales)]
-        return list(filter(None, dict.fromkeys([*self.maps.values(), *shades, self.node.GetNodeReference("findings")])))
+        examined = [self.examined, *map(self.examined_by, self.record.scales)]
+        labels = map(self.node.GetNodeReference, ("findings", "outlines", "enhancing"))
+        return list(filter(None, dict.fromkeys([*self.maps.values(), *examined, *labels])))
+
+    @property
+    def outlines(self) -> Volume | None:
+        """The findings and the candidates under their numbers."""
+        return self.node.GetNodeReference("outlines") or self.node.GetNodeReference("findings")
+
+    @property
+    def tint(self) -> Node | None:
+        return self.node.GetNodeReference("tint")
 
     @property
     def outline(self) -> Node | None:
+        """The template's brain."""
         return self.node.GetNodeReference("outline")
 
     @property
@@ -105,12 +137,16 @@ class Result:
         return self.node.GetParameter("visible") == "True"
 
     @property
+    def outlined(self) -> bool:
+        return self.node.GetParameter("outlined") != "False"
+
+    @property
     def shaded(self) -> bool:
         """Whether what was not examined is marked."""
         return self.node.GetParameter("shaded") == "True"
 
     def set_display(self, **choices: str | float | bool) -> None:
-        """Sets any of `method`, `opacity`, `visible` and `shaded`. `views.paint` shows the change."""
+        """Sets `method`, `opacity`, `visible` (the map), `outlined` or `shaded`. `views.paint` shows the change."""
         for name, value in choices.items():
             self.node.SetParameter(name, str(value))
 
@@ -144,6 +180,14 @@ class Result:
     def placements(self) -> Placements:
         return Placements(self.node)
 
+    def maps_to_reference(self) -> np.ndarray:
+        """From the maps' indices to the RAS of the reference's own file, whatever transform that is under."""
+        if not (scan := self.scans.get(self.record.reference)):
+            raise InputError(
+                f"The {self.record.reference} of this result is no longer in the scene. Compute the maps again."
+            )
+        return geometry.ijk_to_local(scan) @ self.placements.maps_to_scan(self.record.reference, scan)
+
     def from_template(self, point: list[float]) -> np.ndarray:
         """The world position of a point in the template's RAS."""
         index = geometry.transform_points(self.placements.template_to_maps, np.array(point))
@@ -152,25 +196,27 @@ class Result:
     def fit(self, volume: Volume | None, layer: Volume | None = None) -> Fit:
         """How `layer`, by default the chosen map, lies on `volume`."""
         if volume is None or not nodes.is_scan(volume) or not volume.GetImageData():
-            return Fit(False, "The views show no scan of this study, so the map is hidden.")
+            return Fit(False, "The views show no scan of this study, so the result is hidden.")
         sequence = next((name for name, scan in self.scans.items() if scan is volume), None)
         if sequence is None:
             exam = self.exam
             if exams.exam_of(volume) == exam and exams.is_one_study(exam, exams.loaded_exams()[exam]):
                 return Fit(True, f"{volume.GetName()} was not registered. If the patient moved, the map is off.")
-            return Fit(False, f"{volume.GetName()} is not known to be of this study, so the map is hidden.")
+            return Fit(False, f"{volume.GetName()} is not known to be of this study, so the result is hidden.")
         layer = layer or self.maps[self.method]
         offset = self.placements.offset(sequence, volume, layer, corrected=True)
         if offset <= _TOLERANCE_MM:
             return Fit(True)
         if self.placements.offset(sequence, volume, layer, corrected=False) <= _TOLERANCE_MM:
             return Fit(True, f"Without its correction, {sequence} lies up to {offset:.1f} mm off the map.")
-        return Fit(False, f"{sequence} or its map has been moved, so the map is hidden. Compute the maps again.")
+        return Fit(False, f"{sequence} or its map has been moved, so the result is hidden. Compute the maps again.")
 
     def strongest_point(self) -> np.ndarray:
-        """A world position to start reading at: the first finding, or the middle of the block that deviates most."""
-        if self.method == self.record.finding_method and self.record.findings:
-            return self.from_template(self.record.findings[0].peak_mni)
+        """A world position: of the strongest finding or candidate, or else where the map shown deviates most."""
+        if self.method == self.record.finding_method and (
+            found := [*(self.record.findings or []), *self.record.candidates]
+        ):
+            return self.from_template(max(found, key=lambda finding: finding.strength).peak_mni)
         volume, scale = self.maps[self.method], self.record.scales[self.method]
         scores, step = slicer.util.arrayFromVolume(volume), round(_BLOCK_MM / self.record.spacing)
         # The logarithm lets a whole lesion outweigh one extreme voxel.
@@ -178,7 +224,7 @@ class Result:
         for axis in range(3):
             sums = np.add.reduceat(sums, range(0, sums.shape[axis], step), axis)
         block = np.array(np.unravel_index(sums.argmax(), sums.shape))
-        index = (block + 0.5) * step - 0.5 if sums.any() else np.array(scores.shape) / 2
+        index = (block + 0.5) * step - 0.5 if sums.any() else np.array(np.unravel_index(scores.argmax(), scores.shape))
         return geometry.world_positions(volume, index[::-1])
 
     def refer(self, kind: str, node: Node, name: str = "") -> None:
@@ -192,9 +238,9 @@ class Result:
             self.segmentation.SetDisplayVisibility(False)
         tree = nodes.hierarchy()
         own = [*self.layers, *self.corrections.values(), self.outline, self.lesion]
-        own.append(self.node.GetNodeReference("ranges"))
-        folders = {tree.GetItemParent(tree.GetItemByDataNode(node)) for node in own if node}
-        for node in [*own, self.node.GetNodeReference("heat"), self.node.GetNodeReference("shade"), self.node]:
+        own += map(self.node.GetNodeReference, ("ranges", "tint", "heat", "shade", "verdictColours"))
+        folders = {tree.GetItemParent(item) for node in own if node and (item := tree.GetItemByDataNode(node))}
+        for node in [*own, self.node]:
             nodes.remove(node)
         for folder in folders:
             if tree.HasItemAttribute(folder, FOLDER_ATTRIBUTE) and not tree.GetNumberOfItemChildren(folder):

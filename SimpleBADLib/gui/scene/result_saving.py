@@ -11,56 +11,75 @@ import numpy as np
 import slicer
 
 from ...core.errors import InputError
-from ...core.review import OUTLINES_FOLDER, ReportNotes
-from ...core.study_record import EXAMINED_FILE, FINDINGS_FILE, map_file
-from . import geometry, volume_files
-from .findings import Findings
+from ...core.review import ReportNotes
+from ...core.study_record import CANDIDATES_FILE, EXAMINED_FILE, FINDINGS_FILE, Finding, map_file
+from . import drawings, exams, geometry, review_files, volume_files, volume_series
 from .result import Result
+from .result_loading import KEPT_LABELS
 
 
 def save_result(result: Result, folder: Path) -> None:
-    record, findings, scans = result.record, Findings(result), result.scans
     method = result.record.finding_method or ""
-    layers = {map_file(method): result.maps.get(method), EXAMINED_FILE: result.examined_by(method)}
-    layers[FINDINGS_FILE] = findings.labels
-    if not all(layers.values()) or len(scans) < len(record.sequences):
+    layers = {file: result.node.GetNodeReference(role) for file, (role, _) in KEPT_LABELS.items()}
+    layers |= {map_file(method): result.maps.get(method), EXAMINED_FILE: result.examined_by(method)}
+    if not all(layers[file] for file in (map_file(method), EXAMINED_FILE, FINDINGS_FILE)):
         raise InputError("The export needs the fused map, its findings and every scan. Compute the maps again.")
-    placements = result.placements
-    from_maps = {
-        name: geometry.ijk_to_local(scan) @ placements.maps_to_scan(name, scan) for name, scan in scans.items()
-    }
-    from_template = {name: matrix @ placements.template_to_maps for name, matrix in from_maps.items()}
-    drawn, to_reference = findings.drawn(), from_maps[record.reference]
+    drawn = drawings.drawings_of(result, cached=False)
+    drawings.require_segments(result)
+    save_scans(result, folder)
+    images = {file: slicer.util.arrayFromVolume(layer) for file, layer in layers.items() if layer}
+    if result.record.candidates:
+        images[CANDIDATES_FILE] = np.where(images[FINDINGS_FILE], 0, slicer.util.arrayFromVolume(result.outlines))
+    for file, voxels in images.items():
+        save_image(result, voxels, folder / file)
+    review_files.write(result, folder, drawn)
+    result.document("notes", ReportNotes).save(folder)
 
-    (folder / OUTLINES_FOLDER).mkdir(parents=True)
+
+def save_image(result: Result, voxels: np.ndarray, file: Path) -> None:
+    """On the maps' grid. In the template's space that grid is sheared against the patient, which NIfTI cannot say."""
+    to_space = (
+        np.linalg.inv(result.placements.template_to_maps)
+        if not result.record.map_sequence
+        else result.maps_to_reference()
+    )
+    volume_files.write_voxels(voxels, to_space, file)
+
+
+def save_scans(result: Result, folder: Path) -> None:
+    """With the record, which says how they are registered."""
+    record, scans, placements = result.record, result.scans, result.placements
+    if len(scans) < len(record.sequences):
+        raise InputError("A scan of this result is no longer in the scene. Compute the maps again.")
+    from_template = {
+        name: geometry.ijk_to_local(scan) @ placements.maps_to_scan(name, scan) @ placements.template_to_maps
+        for name, scan in scans.items()
+    }
+    folder.mkdir(parents=True, exist_ok=True)
     for name, scan in scans.items():
         volume_files.write_under(scan, None, folder / f"{name}.nrrd")
-    for name, layer in layers.items():
-        volume_files.write_voxels(slicer.util.arrayFromVolume(layer), to_reference, folder / name)
-    for number, mask in drawn.items():
-        file = folder / OUTLINES_FOLDER / f"{number}.nrrd"
-        volume_files.write_voxels(mask.voxels.astype(np.uint8), to_reference @ mask.to_labels, file)
+        exams.write_sidecar(scan, folder / f"{name}.json")
 
-    peaks = [
-        geometry.transform_points(from_template[record.reference], np.array(each.peak_mni)) for each in findings.all
-    ]
+    def on_reference(findings: list[Finding]) -> list[Finding]:
+        peaks = [geometry.transform_points(from_template[record.reference], np.array(one.peak_mni)) for one in findings]
+        return [replace(one, peak_ras=peak.round(1).tolist()) for one, peak in zip(findings, peaks, strict=True)]
+
     replace(
         record,
         id=result.exam.title,
+        space="patient" if record.map_sequence else record.space,
         sequences={name: f"{name}.nrrd" for name in scans},
         transforms={name: geometry.swap_ras_lps(matrix).tolist() for name, matrix in from_template.items()},
-        findings=[replace(old, peak_ras=peak.round(1).tolist()) for old, peak in zip(findings.all, peaks, strict=True)],
+        findings=on_reference(record.findings or []),
+        candidates=on_reference(record.candidates),
     ).save(folder)
-    review = findings.review
-    replace(review, accepted=sorted({*review.accepted, *drawn})).save(folder)
-    result.document("notes", ReportNotes).save(folder)
 
 
 def dicom_files(result: Result) -> list[str]:
     """Those of the reference, or else of another sequence, in Slicer's DICOM database."""
     for name in sorted(result.scans, key=lambda name: name != result.record.reference):
-        instances = (result.scans[name].GetAttribute("DICOM.instanceUIDs") or "").split()
-        files = [slicer.dicomDatabase.fileForInstance(instance) for instance in dict.fromkeys(instances)]
+        instances = dict.fromkeys(volume_series.instances_of(result.scans[name]))
+        files = [slicer.dicomDatabase.fileForInstance(instance) for instance in instances]
         if files and all(files):
             return files
     return []

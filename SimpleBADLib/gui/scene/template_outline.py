@@ -28,7 +28,9 @@ def _brain_surface() -> tuple[vtk.vtkPolyData, np.ndarray]:
     return contour.GetOutput(), geometry.ijk_to_local(mask)
 
 
-def create_outline(from_template: np.ndarray, role: str, name: str, colour: tuple[float, float, float]) -> Node:
+def create_outline(
+    from_template: np.ndarray, role: str, name: str, colour: tuple[float, ...], visible: bool = True
+) -> Node:
     surface, to_template = _brain_surface()
     transform = vtk.vtkTransform()
     transform.SetMatrix(geometry.vtk_matrix(from_template @ to_template))
@@ -40,6 +42,7 @@ def create_outline(from_template: np.ndarray, role: str, name: str, colour: tupl
     model.SetAndObservePolyData(placed.GetOutput())
     nodes.add(model, role, name).CreateDefaultDisplayNodes()
     display = model.GetDisplayNode()
+    display.SetVisibility(visible)
     display.SetColor(*colour)
     display.SetVisibility3D(False)
     display.SetVisibility2D(True)
@@ -52,8 +55,7 @@ def create_start(scan: Volume) -> Node:
     remove_start()
     surface, to_template = _brain_surface()
     centre = geometry.transform_points(to_template, np.array(surface.GetCenter()))
-    placement = np.eye(4)
-    placement[:3, 3] = geometry.landmarks(scan, scan.GetParentTransformNode()).mean(axis=0) - centre
+    placement = geometry.translation(geometry.landmarks(scan, scan.GetParentTransformNode()).mean(axis=0) - centre)
     start = nodes.add(slicer.vtkMRMLLinearTransformNode(), START_ROLE, "Template placed by hand")
     start.SetMatrixTransformToParent(geometry.vtk_matrix(placement))
     start.SetCenterOfTransformation(*centre)

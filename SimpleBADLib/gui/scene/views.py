@@ -2,19 +2,26 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import slicer
 
 from ...core.sequences import best_to_show
-from . import nodes
+from ...core.study_record import Finding
+from . import nodes, numbers, outlines, tint
 from .nodes import Node, Volume
 from .result import Result, results
 
 COMPARISON_PREFIX = "SimpleBAD"
-_SHADE_OPACITY = 0.25
+
+_FIELD_MM = (100, 240)  # the least keeps enough anatomy around a small finding to tell where it lies
 
 
 def _composites() -> list[Node]:
     return slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+
+
+def slice_nodes() -> list[Node]:
+    return slicer.util.getNodesByClass("vtkMRMLSliceNode")
 
 
 def ordinary_composites() -> list[Node]:
@@ -31,12 +38,18 @@ def _layer(composite: Node, layer: int) -> Volume | None:
 
 
 def _set_layer(composite: Node, layer: int, volume: Volume | None) -> None:
-    if _layer(composite, layer) is not volume:
-        # Legends follow a layer only under this flag. A new view needs two events: one makes them, one shows them.
-        composite.SetInteractionFlags(composite.ForegroundVolumeFlag)
-        composite.SetNthLayerVolumeID(layer, nodes.id_of(volume))
-        composite.Modified()
-        composite.SetInteractionFlags(0)
+    """None takes off only what is SimpleBAD's."""
+    if (shown := _layer(composite, layer)) is volume or not (volume or nodes.role_of(shown)):
+        return
+    # Legends follow a layer only under this flag. A new view needs two events: one makes them, one shows them.
+    composite.SetInteractionFlags(composite.ForegroundVolumeFlag)
+    composite.SetNthLayerVolumeID(layer, nodes.id_of(volume))
+    composite.Modified()
+    composite.SetInteractionFlags(0)
+    if layer == composite.LayerLabel:
+        composite.SetLabelOpacity(1.0)
+        if view := slicer.mrmlScene.GetSingletonNode(composite.GetLayoutName(), "vtkMRMLSliceNode"):
+            view.SetUseLabelOutline(volume is not None)
 
 
 def background(composite: Node) -> Volume | None:
@@ -51,9 +64,14 @@ def backgrounds() -> list[Volume | None]:
 
 
 def show_scan(scan: Volume, fit: bool = False) -> None:
+    """`fit` also turns the views to the scan's own planes, in which thick slices are sharp."""
     for composite in ordinary_composites():
         composite.SetBackgroundVolumeID(scan.GetID())
         if fit and (logic := slice_logic(composite)):
+            view = logic.GetSliceNode()
+            if view.GetOrientation() == view.GetReformatOrientationName():
+                view.SetOrientationToDefault()
+            view.RotateToVolumePlane(scan)
             logic.FitSliceToBackground()
     hide_misplaced()
 
@@ -62,20 +80,54 @@ def preferred_scan(scans: dict[str, Volume]) -> Volume:
     return scans[best_to_show(scans)]
 
 
+def scan_on_screen(result: Result) -> Volume:
+    return next((scan for scan in backgrounds() if scan in result.scans.values()), preferred_scan(result.scans))
+
+
 def show(result: Result) -> None:
-    """Fills the views with a result, at its strongest deviation."""
-    result.set_display(visible=True)
-    show_scan(preferred_scan(result.scans), fit=True)
+    """Fills the views with a result, at the finding that is chosen or next to review, or else where it peaks."""
+    listed, review = result.listed, result.review
+    start = next((finding for finding in listed if finding.number == result.chosen), None)
+    start = start or min(listed, key=lambda one: one.number in (*review.accepted, *review.rejected), default=None)
+    show_scan(_scan_for(result, start) if start else preferred_scan(result.scans), fit=True)
+    if start:
+        point_out(result, start, zoom=False)
+    else:
+        jump_to(result.strongest_point())
     paint(result)
-    if result.segmentation:
-        result.segmentation.SetDisplayVisibility(True)
-        hide_misplaced()
-    jump_to(result.strongest_point())
 
 
-def jump_to(point: Iterable[float]) -> None:
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        view.JumpSliceByOffsetting(*point)
+def point_out(result: Result, finding: Finding, zoom: bool = True) -> np.ndarray:
+    """Chooses a finding, and shows it on the sequence where it stands out. Returns its peak's world position."""
+    point, scan = result.from_template(finding.peak_mni), _scan_for(result, finding)
+    result.set_display(chosen=finding.number)
+    if any(background(composite) is not scan for composite in ordinary_composites()):
+        show_scan(scan, fit=not is_shown(result))
+        paint(result, only_empty=True)
+    outlines.restyle(result)
+    jump_to(point, min(_FIELD_MM[0] + 2 * finding.diameter_mm, _FIELD_MM[1]) if zoom else None)
+    crosshair().SetCrosshairRAS(point)
+    return point
+
+
+def _scan_for(result: Result, finding: Finding) -> Volume:
+    scans = result.scans
+    name = next((name for name in (finding.shown_on, *finding.deviations) if name in scans), None)
+    return scans[name] if name else preferred_scan(scans)
+
+
+def jump_to(point: Iterable[float], field_mm: float | None = None) -> None:
+    """With `field_mm`, the views are centred on the point and show that much along their shorter side."""
+    for view in slice_nodes():
+        with slicer.util.NodeModify(view):
+            if field_mm is None:
+                view.JumpSliceByOffsetting(*point)
+                continue
+            width, height, _ = view.GetDimensions()
+            per_pixel = field_mm / max(min(width, height), 1)
+            view.SetXYZOrigin(0, 0, 0)
+            view.SetFieldOfView(width * per_pixel, height * per_pixel, view.GetFieldOfView()[2])
+            view.JumpSliceByCentering(*point)
 
 
 def crosshair() -> Node:
@@ -84,48 +136,57 @@ def crosshair() -> Node:
 
 def paint(result: Result, only_empty: bool = False) -> None:
     """Draws a result as its display choices say, in the ordinary views whose scan it fits."""
+    outlines.restyle(result)
+    tint.update(result)
+    fits = {scan: result.fit(scan).allowed for scan in set(map(background, ordinary_composites()))}
     for composite in ordinary_composites():
-        if not (only_empty and composite.GetForegroundVolumeID()) and result.fit(background(composite)).allowed:
-            paint_view(composite, result, result.method)
+        if fits[background(composite)] and not (only_empty and _has_overlay(composite)):
+            paint_view(composite, result, result.method if result.visible else None, result.outlined)
+    if result.segmentation:
+        result.segmentation.SetDisplayVisibility(result.outlined)
+    hide_misplaced()
 
 
-def paint_view(composite: Node, result: Result, method: str) -> None:
-    if result.visible:
+def _has_overlay(composite: Node) -> bool:
+    """Version 0.1 tinted through the label layer, which the outlines now take."""
+    label = _layer(composite, composite.LayerLabel)
+    return nodes.role_of(label) != "examined" and bool(label or composite.GetForegroundVolumeID())
+
+
+def paint_view(composite: Node, result: Result, method: str | None, outlined: bool) -> None:
+    _set_layer(composite, composite.LayerForeground, result.maps[method] if method else None)
+    _set_layer(composite, composite.LayerLabel, result.outlines if outlined else None)
+    if method:
         composite.SetCompositing(composite.Alpha)
-        _set_layer(composite, composite.LayerForeground, result.maps[method])
         composite.SetForegroundOpacity(result.opacity)
-    elif nodes.role_of(_layer(composite, composite.LayerForeground)):
-        _set_layer(composite, composite.LayerForeground, None)
-    if result.visible and result.shaded and (examined := result.examined_by(method)):
-        composite.SetLabelVolumeID(examined.GetID())
-        composite.SetLabelOpacity(_SHADE_OPACITY)
-    elif nodes.role_of(_layer(composite, composite.LayerLabel)):
-        composite.SetLabelVolumeID(None)
-        composite.SetLabelOpacity(1.0)
 
 
 def hide_misplaced() -> None:
-    """Removes every map, shade and outline from each view that shows another study, or a scan that has moved."""
+    """Removes every map, tint and outline from each view that shows another study, or a scan that has moved."""
     current = results()
     owners = {layer: result for result in current for layer in result.layers}
+    fitting: dict[tuple[Result, Volume, Volume], bool] = {}
+
+    def fits(result: Result, composite: Node, layer: Volume | None = None) -> bool:
+        key = result, background(composite), layer or result.maps[result.method]
+        if key not in fitting:
+            fitting[key] = result.fit(*key[1:]).allowed
+        return fitting[key]
+
     for composite in _composites():
         for index in (composite.LayerForeground, composite.LayerLabel):
             layer = _layer(composite, index)
-            if nodes.role_of(layer) and not (
-                layer in owners and owners[layer].fit(background(composite), layer).allowed
-            ):
+            if nodes.role_of(layer) and not (layer in owners and fits(owners[layer], composite, layer)):
                 _set_layer(composite, index, None)
-                if index == composite.LayerLabel:
-                    composite.SetLabelOpacity(1.0)
     for result in current:
-        for outline in (result.outline, result.lesion, result.segmentation):
-            if outline and outline.GetDisplayVisibility():
-                _confine_outline(result, outline.GetDisplayNode())
+        for node in (result.outline, result.lesion, result.segmentation, result.tint):
+            if node and node.GetDisplayVisibility():
+                _confine(node.GetDisplayNode(), [one.GetLayoutName() for one in _composites() if fits(result, one)])
+    numbers.update_all()
 
 
-def _confine_outline(result: Result, display: Node) -> None:
-    names = [node.GetLayoutName() for node in _composites() if result.fit(background(node)).allowed]
-    views = [view.GetID() for view in slicer.util.getNodesByClass("vtkMRMLSliceNode") if view.GetLayoutName() in names]
+def _confine(display: Node, view_names: list[str]) -> None:
+    views = [view.GetID() for view in slice_nodes() if view.GetLayoutName() in view_names]
     if not views:
         display.SetVisibility(False)  # an empty list would mean every view
     elif views != list(display.GetViewNodeIDs()):

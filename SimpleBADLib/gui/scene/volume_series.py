@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import slicer
 
 from ...core import sequences
+from ...core.dicom_b_value import stated_b_value
 from ...core.series import Series, has_agent, plane_of
 from . import geometry
 from .nodes import Volume
@@ -20,6 +22,8 @@ _TAGS = {  # by DICOM keyword
     "Manufacturer": "0008,0070",
     "SeriesDescription": "0008,103e",
     "ManufacturerModelName": "0008,1090",
+    "PatientName": "0010,0010",
+    "PatientID": "0010,0020",
     "PatientBirthDate": "0010,0030",
     "PatientAge": "0010,1010",
     "ContrastBolusAgent": "0018,0010",
@@ -30,34 +34,66 @@ _TAGS = {  # by DICOM keyword
     "InversionTime": "0018,0082",
     "MagneticFieldStrength": "0018,0087",
     "FlipAngle": "0018,1314",
-    "DiffusionBValue": "0018,9087",
-    "SiemensBValue": "0019,100c",
     "SeriesInstanceUID": "0020,000e",
     "SeriesNumber": "0020,0011",
 }
+_INSTANCE_NUMBER = "0020,0013"
+
+
+def instances_of(volume: Volume) -> list[str]:
+    return (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
 
 
 def header_text(volume: Volume, name: str) -> str:
     """From Slicer's DICOM database, and empty for other volumes."""
-    instances = (volume.GetAttribute("DICOM.instanceUIDs") or "").split()
+    instances = instances_of(volume)
     return slicer.dicomDatabase.instanceValue(instances[0], _TAGS[name]) if instances else ""
 
 
-def header_fields(volume: Volume) -> dict[str, str]:
-    return {keyword: text for keyword in _TAGS if (text := header_text(volume, keyword))}
+def header_fields(volume: Volume) -> dict[str, object]:
+    """With each slice's number, by which the report names a key image."""
+    fields: dict[str, object] = {keyword: text for keyword in _TAGS if (text := header_text(volume, keyword))}
+    numbers = [slicer.dicomDatabase.instanceValue(instance, _INSTANCE_NUMBER) for instance in instances_of(volume)]
+    if len(numbers) == volume.GetImageData().GetDimensions()[2] and all(
+        number.strip().isdecimal() for number in numbers
+    ):
+        fields["InstanceNumbers"] = list(map(int, numbers))
+    return fields
 
 
 def header_number(volume: Volume, name: str) -> float | None:
+    return _first_number(header_text(volume, name))
+
+
+def _first_number(text: str) -> float | None:
     try:
-        number = float(header_text(volume, name).split("\\")[0])
+        number = float(text.split("\\")[0].strip("\0"))
     except ValueError:
         return None
     return number if math.isfinite(number) else None
 
 
 def b_value_of(volume: Volume) -> float | None:
-    stated = (header_number(volume, "DiffusionBValue"), header_number(volume, "SiemensBValue"))
-    return next((sequences.shell_of(b_value) for b_value in stated if b_value is not None), None)
+    instances = instances_of(volume)
+    return _b_value_in(slicer.dicomDatabase.fileForInstance(instances[0]), instances[0]) if instances else None
+
+
+@lru_cache(maxsize=256)
+def _b_value_in(file: str, instance: str) -> float | None:
+    """From the file, since the database gives only the first byte of a private tag whose type is not stated."""
+    import pydicom
+
+    try:
+        header = pydicom.dcmread(file, stop_before_pixels=True)
+    except (OSError, pydicom.errors.InvalidDicomError):  # such as a linked file on a disk that is gone
+        return None
+
+    def number_of(tag: int | str) -> float | None:
+        value = header[tag].value if tag in header else ""
+        value = value[0] if isinstance(value, pydicom.multival.MultiValue) else value
+        return _first_number(value.decode("latin-1") if isinstance(value, bytes) else str(value))
+
+    return stated_b_value(number_of("DiffusionBValue"), lambda keyword: str(header.get(keyword, "")), number_of)
 
 
 def series_of(volume: Volume, names: Sequence[str], study: Sequence[Volume]) -> Series:

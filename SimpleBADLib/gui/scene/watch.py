@@ -7,8 +7,8 @@ import qt
 import slicer
 import vtk
 
-from ..worker import job
-from . import comparison, corrections, exams, nodes, result, views
+from ..worker import job, outlining
+from . import comparison, corrections, exams, nodes, numbers, result, views
 from .nodes import Node
 
 
@@ -39,12 +39,17 @@ class SceneWatch(slicer.util.VTKObservationMixin):
             return [vtk.vtkCommand.ModifiedEvent, node.TransformModifiedEvent]
         if node.IsA("vtkMRMLSubjectHierarchyNode"):
             return [node.SubjectHierarchyItemReparentedEvent]
-        if any(node.IsA(f"vtkMRML{kind}Node") for kind in ("SliceComposite", "Layout", "ScalarVolumeDisplay")):
+        if (
+            any(node.IsA(f"vtkMRML{kind}Node") for kind in ("SliceComposite", "Layout", "ScalarVolumeDisplay"))
+            or nodes.role_of(node) == result.ROLE
+        ):
             return [vtk.vtkCommand.ModifiedEvent]
         return []
 
     def _follow(self, node: Node) -> None:
         # A node drops plain observers when it dies, while the mixin would keep its voxels alive.
+        if node.IsA("vtkMRMLSliceNode"):
+            node.AddObserver(vtk.vtkCommand.ModifiedEvent, lambda view, _: numbers.update(view))
         for event in self._events(node):
             node.AddObserver(event, self._changed)
             self._changed()
@@ -62,6 +67,7 @@ class SceneWatch(slicer.util.VTKObservationMixin):
 
     def _closing(self, *_: object) -> None:
         job.end_all("Cancelled, because the scene was closed.")
+        outlining.release()
         comparison.close()
 
     def _changed(self, *_: object) -> None:
@@ -72,6 +78,7 @@ class SceneWatch(slicer.util.VTKObservationMixin):
             return
         exams.loaded_exams()  # notes each volume's file before saving the scene can change it
         views.hide_misplaced()
+        outlining.release(only_if_gone=True)
         for current in result.results():
             current.restore_scales()
         comparison.close_if_empty()

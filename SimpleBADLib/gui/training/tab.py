@@ -15,7 +15,7 @@ from .. import settings
 from ..logic import Logic
 from ..widgets import controls
 from ..widgets.cohort_choice import CohortChoice
-from ..widgets.job_button import JobButton, packages_ready
+from ..widgets.job_button import JobButton
 from ..worker.job import Job
 from .loss_curve import LossCurve
 
@@ -117,7 +117,7 @@ class ModelTab:
             raise InputError("Choose where to save the model, with its full path.")
         if not self._chosen_methods():
             raise InputError("Choose at least one method.")
-        if not packages_ready(self._engine.currentData):
+        if not self._train.packages_ready(self._engine.currentData):
             return None
         self._model = folder
         self._curve.show([])
@@ -126,7 +126,7 @@ class ModelTab:
             cohort,
             folder,
             methods=self._chosen_methods(),
-            spacing=self._spacing.currentData,
+            spacing=int(self._spacing.currentData),
             region=self._region.currentData or None,
             sequences=options.as_names(self._sequences.text) or None,
             epochs=self._epochs.value,

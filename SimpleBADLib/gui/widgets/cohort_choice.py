@@ -17,7 +17,7 @@ from ..worker.inspection import Inspection, Row
 from ..worker.job import Job
 from . import controls, tables
 from .database_choice import DatabaseChoice
-from .job_button import JobButton, packages_ready
+from .job_button import JobButton
 from .series_mapping import SeriesMapping
 
 _PLACEHOLDER = "A table, or a folder of DICOM or NIfTI studies"
@@ -138,7 +138,7 @@ class CohortChoice:
 
     def _inspect(self, table: Path | None = None) -> Job | None:
         source, corrections = self._source(), self._mapping.corrections
-        if not packages_ready():
+        if not self._reader.packages_ready():
             return None
         self._coming = table or (self._new_table() if corrections else None)
         return inspection.inspect(source, self._coming, corrections)

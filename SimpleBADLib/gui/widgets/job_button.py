@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import qt
+import slicer
 
 from ...core.errors import InputError
 from ...core.progress import Event, Notice, Progress, describe_duration
@@ -42,10 +43,35 @@ class JobButton:
         if job:
             self.job = job
             self.button.setText("Cancel")
-            self._bar.setRange(0, 0)
-            self._bar.show()
-            self.status.inform("Starting…")
+            self._show_busy("Starting…")
             job.listen(self._report).then(self._ended)
+
+    def packages_ready(self, engine: str = "torch") -> bool:
+        """Installs what is missing after one confirmation. False if the user declines."""
+        missing = dependencies.missing(engine)
+        if not missing:
+            return True
+        size = " PyTorch is a download of up to several gigabytes." if any("torch" in item for item in missing) else ""
+        if not controls.confirm(
+            f"SimpleBAD needs these Python packages: {', '.join(missing)}.\n\n"
+            f"Download and install them now?{size} Slicer's own packages stay as they are."
+        ):
+            return False
+        self._show_busy("Installing packages. This can take many minutes, and the Python console shows the progress.")
+        self.button.setEnabled(False)
+        slicer.app.processEvents()
+        try:
+            dependencies.install(missing)
+        finally:
+            self.button.setEnabled(True)
+            self._bar.hide()
+            self.clear()
+        return True
+
+    def _show_busy(self, text: str) -> None:
+        self._bar.setRange(0, 0)
+        self._bar.show()
+        self.status.inform(text)
 
     def clear(self) -> None:
         self._notices = []
@@ -90,18 +116,3 @@ class JobButton:
             self.status.warn(str(job.error))
             if not isinstance(job.error, InputError | WorkerError):
                 raise job.error
-
-
-def packages_ready(engine: str = "torch") -> bool:
-    """Installs what is missing after one confirmation. False if the user declines."""
-    missing = dependencies.missing(engine)
-    if not missing:
-        return True
-    size = " PyTorch is a download of up to several gigabytes." if any("torch" in item for item in missing) else ""
-    if not controls.confirm(
-        f"SimpleBAD needs these Python packages: {', '.join(missing)}.\n\n"
-        f"Download and install them now?{size} Slicer's own packages stay as they are."
-    ):
-        return False
-    dependencies.install(missing)
-    return True

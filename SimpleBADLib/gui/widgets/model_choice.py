@@ -28,6 +28,10 @@ class ModelChoice:
         self.widget = controls.row(self._box, browse)
         self.summary = controls.Note(f"{name}Summary")
 
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.problem or (self.folder and Demo(self.folder.parent).is_complete))
+
     def choose_latest(self) -> None:
         if self._optional:
             self.choose(settings.REVIEW_MODEL.get())
@@ -47,7 +51,7 @@ class ModelChoice:
             settings.remember_model(self.folder)
         if self.problem:
             self.summary.warn(self.problem)
-        elif folder and Demo(folder.parent).is_complete:
+        elif self.needs_attention:
             self.summary.warn("The demo's model knows only synthetic heads. Do not read real patients with it.")
         else:
             self.summary.inform(_describe(self.card) if self.card else _WITHOUT)

@@ -29,18 +29,22 @@ def fill(widget: qt.QTableWidget, rows: Sequence[Sequence[Cell]], titles: Sequen
         widget.setHorizontalHeaderLabels(list(titles))
     widget.setRowCount(len(rows))
     for row, cells in enumerate(rows):
-        for column, cell in enumerate(cells):
-            text, tip = (cell, "") if isinstance(cell, str) else cell
-            item = qt.QTableWidgetItem(text)
-            controls.set_tip(item, tip)
-            widget.setItem(row, column, item)
+        fill_row(widget, row, cells)
     if titles and rows:
         widget.resizeColumnsToContents()
 
 
-def fit_height(widget: qt.QTableWidget, most_rows: int = 8, lines: int = 1, scrolls_sideways: bool = False) -> None:
-    """Makes a table as tall as its rows, each of so many lines."""
-    height = lines * widget.fontMetrics().height() + _ROW_PADDING
+def fill_row(widget: qt.QTableWidget, row: int, cells: Sequence[Cell]) -> None:
+    for column, cell in enumerate(cells):
+        text, tip = (cell, "") if isinstance(cell, str) else cell
+        item = qt.QTableWidgetItem(text)
+        controls.set_tip(item, tip)
+        widget.setItem(row, column, item)
+
+
+def fit_height(widget: qt.QTableWidget, most_rows: int = 8, scrolls_sideways: bool = False) -> None:
+    """Makes a table as tall as its rows."""
+    height = widget.fontMetrics().height() + _ROW_PADDING
     widget.verticalHeader().setMinimumSectionSize(height)
     widget.verticalHeader().setDefaultSectionSize(height)
     widget.setHorizontalScrollBarPolicy(qt.Qt.ScrollBarAsNeeded if scrolls_sideways else qt.Qt.ScrollBarAlwaysOff)

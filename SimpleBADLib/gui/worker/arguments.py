@@ -1,7 +1,6 @@
 """Turns scans, cohorts and choices into the worker's command line."""
 
 import csv
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -32,7 +31,7 @@ def _as_files(scans: Scans, folder: Path) -> dict[str, Path]:
         files[name] = folder / f"{sequences.canonical_name(name)}.nrrd"
         folder.mkdir(parents=True, exist_ok=True)
         volume_files.write_as_displayed(scan, files[name])
-        files[name].with_suffix(".json").write_text(json.dumps(exams.sidecar_of(scan)), encoding="utf-8")
+        exams.write_sidecar(scan, files[name].with_suffix(".json"))
     return files
 
 

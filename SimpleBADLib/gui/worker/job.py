@@ -88,13 +88,16 @@ class Job(Generic[T]):
 
     def wait(self) -> T:
         """The job's value, or its InputError, WorkerError or Cancelled. Views keep drawing meanwhile."""
+        self.wait_until_finished()
+        if self.error:
+            raise self.error
+        return self._value
+
+    def wait_until_finished(self) -> None:
         while not self.finished:
             self._worker.wait_for_output(_POLL_MILLISECONDS)
             self._poll()
             slicer.app.processEvents()
-        if self.error:
-            raise self.error
-        return self._value
 
     def cancel(self, reason: str = "Cancelled.") -> None:
         if not self.finished:
@@ -138,6 +141,7 @@ class Job(Generic[T]):
     def _finish(self) -> None:
         self.finished = True
         self._timer.stop()
+        self._timer.disconnect("timeout()", self._poll)  # or PythonQt would keep the job, and its volumes, for good
         _running.remove(self)
         if self._status is None:
             self._worker.end()
@@ -147,6 +151,7 @@ class Job(Generic[T]):
         if isinstance(self.error, Cancelled | WorkerError):
             for folder in self._outputs:
                 clear_partial_folders(folder)
+        del self._collect  # it refers to the job's volumes
         callbacks, self._callbacks, self._listeners = self._callbacks, [], []
         for callback in callbacks:
             callback(self)

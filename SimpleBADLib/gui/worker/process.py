@@ -17,8 +17,9 @@ import slicer
 from ...core.atomic import remove_partial
 from ...core.progress import Event, Started, from_json_line
 from .. import settings
+from . import own_packages
 
-_LIBRARY_PARENT = Path(__file__).resolve().parents[2]
+_LIBRARY_PARENT = Path(__file__).resolve().parents[3]
 _PATIENCE_SECONDS = 5
 _IDLE_MINUTES = 15
 
@@ -78,6 +79,14 @@ def _launch() -> _Launch:
     return shutil.which("PythonSlicer") or "PythonSlicer", dict(os.environ)
 
 
+def _python_options() -> list[str]:
+    if folder := own_packages.folder():
+        # Slicer's launcher would put its own packages ahead of any in PYTHONPATH.
+        run = "runpy.run_module('SimpleBADLib', run_name='__main__')"
+        return ["-c", f"import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); {run}", str(folder)]
+    return ["-m", "SimpleBADLib"]
+
+
 class Worker:
     """A running `simplebad serve`. It also ends if Slicer crashes, since its input then closes."""
 
@@ -97,7 +106,7 @@ class Worker:
         self._process = qt.QProcess()
         self._process.setProcessEnvironment(environment)
         self._process.setWorkingDirectory(str(_LIBRARY_PARENT))  # where -m looks first
-        self._process.start(python, ["-m", "SimpleBADLib", "serve"])
+        self._process.start(python, [*_python_options(), "serve"])
         if not self._process.waitForStarted():
             remove_partial(self._temporary)
             raise WorkerError(f"{python} could not be started: {self._process.errorString()}")

@@ -1,11 +1,10 @@
 """What DICOM headers say about each slice. Classic files hold one slice, and enhanced files many."""
 
 import math
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,14 @@ from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
-from ...core.sequences import is_diffusion, recognise, shell_of
+from ...core.dicom_b_value import PRIVATE_B_TAGS, stated_b_value
 from ..sources import is_dicom
 
 # Clinical files break the standard's rules on values all the time, and pydicom's remarks would quote those values.
 warnings.filterwarnings("ignore", module="pydicom")
 
-_SIEMENS_B, _GE_B, _PHILIPS_B, _GE_COMPONENT = 0x0019100C, 0x00431039, 0x20011003, 0x0043102F
+_GE_COMPONENT = 0x0043102F
 _GE_COMPONENTS = {1: "PHASE", 2: "REAL", 3: "IMAGINARY"}
-_GE_B_OFFSET = 1_000_000_000  # added to the b-value in series that have several
 _NUMBER_OF_FRAMES, _PER_FRAME_GROUPS = 0x00280008, 0x52009230
 _PRIVATE_CREATORS = (0x00190010, 0x00430010, 0x20010010)  # which tell pydicom the types of those elements
 _KEYWORDS = """
@@ -35,12 +33,10 @@ _KEYWORDS = """
     DiffusionBValue DiffusionDirectionality ContrastBolusAgent ContrastBolusAgentSequence ContrastBolusVolume
     ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleSlope RescaleIntercept NumberOfFrames Rows Columns
     SamplesPerPixel PhotometricInterpretation BitsAllocated BitsStored PixelRepresentation
-    InstanceNumber InstanceNumber SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+    InstanceNumber SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
 _tag = cache(Tag)
-_TAGS: list[Any] = list(
-    map(_tag, (*_KEYWORDS.split(), _SIEMENS_B, _GE_B, _PHILIPS_B, _GE_COMPONENT, *_PRIVATE_CREATORS))
-)
+_TAGS: list[Any] = list(map(_tag, (*_KEYWORDS.split(), *PRIVATE_B_TAGS.values(), _GE_COMPONENT, *_PRIVATE_CREATORS)))
 _ASCII_TYPES = ("CS", "DS", "IS", "UI")
 _REMEMBERED_FILES = 4096  # so that a study's headers are read once, to find its series and to decode them
 
@@ -90,7 +86,7 @@ def _read_slices(file: Path, *version: object) -> list[Slice]:
 
 def _after_the_last_tag() -> Callable[..., bool]:
     """Tells pydicom where to stop. In a classic file, only private sequences that are slow to parse lie beyond."""
-    last = _PHILIPS_B
+    last = PRIVATE_B_TAGS["PH"]
 
     def is_beyond(tag: int, *_: object) -> bool:
         nonlocal last
@@ -166,19 +162,6 @@ def _slice(file: Path, header: Dataset, pixels_at: int, frame: int | None) -> Sl
         numbers_of(group("PixelMeasuresSequence"), "PixelSpacing")[::-1],
         tuple(str(word).strip().upper() for word in words),
         number_of(group("MREchoSequence"), "EffectiveEchoTime", "EchoTime"),
-        _b_value(diffusion, header, maker),
+        stated_b_value(number_of(diffusion, "DiffusionBValue"), partial(text_of, header), partial(number_of, header)),
         (number_of(scaling, "RescaleSlope") or 1.0, number_of(scaling, "RescaleIntercept") or 0.0),
     )
-
-
-def _b_value(diffusion: Dataset, header: Dataset, maker: str) -> float | None:
-    private = {"SI": _SIEMENS_B, "GE": _GE_B, "PH": _PHILIPS_B}.get(maker[:2])
-    echo_planar = "EP" in values_of(header, "ScanningSequence")
-    if private == _GE_B and not echo_planar and not is_diffusion(recognise(text_of(header, "SeriesDescription"))):
-        private = None  # other sequences keep other numbers there
-    found = number_of(diffusion, "DiffusionBValue")
-    if not found and private and private in header:
-        found = number_of(header, private)
-    if found is None and (named := re.match(r"\W?(?:ep|re)_b(\d+)(?!\d|_\d)", text_of(header, "SequenceName"))):
-        found = float(named[1])  # survives the removal of Siemens' private elements
-    return None if found is None else shell_of(found % _GE_B_OFFSET)

@@ -3,13 +3,16 @@
 import importlib
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import slicer
+from PySide6 import QtCore, QtTest
 
 from SimpleBADLib.cli.terminal import print_json
 from SimpleBADLib.core.progress import Progress
+from SimpleBADLib.core.study_record import StudyRecord
 from Testing.host.application import Host, install_stand_ins
 from Testing.host.display import start_virtual_display
 
@@ -23,14 +26,14 @@ install_stand_ins()
 with span("importing"):
     importlib.import_module("SimpleBADLib.gui.panel")
 
-from SimpleBADLib.gui.scene import result_loading  # noqa: E402
+from SimpleBADLib.gui.scene import result_loading, views, volume_files  # noqa: E402
 from SimpleBADLib.gui.worker import job, process  # noqa: E402
 from Testing.gui.user import User  # noqa: E402
 
 
 def draw():
     user.settle()
-    assert not any(view.logic.GetNthLayerVolumeNode(1) is None for view in host.views.values()), "No overlay is shown."
+    assert all(view.logic.GetNthLayerVolumeNode(2) for view in host.views.values()), "No outlines are shown."
 
 
 def load_patient(name):
@@ -71,13 +74,7 @@ def redraw(step):
         view.node.SetSliceOffset(view.node.GetSliceOffset() + (1 if step else -1))
 
 
-def switch():
-    changes = {
-        "redraw": redraw,
-        "method": lambda step: user["method"].setCurrentIndex(step),
-        "sequence": lambda step: user["background"].setCurrentIndex(step),
-        "threshold": lambda step: user["threshold"].setValue(30 + 10 * step),
-    }
+def time_switches(changes):
     for name, change in changes.items():
         for step in (0, 1):
             change(step)
@@ -86,6 +83,54 @@ def switch():
             for step in range(_SWITCHES):
                 change(step % 2)
                 draw()
+
+
+def switch():
+    user.click("showMap")
+    time_switches(
+        {
+            "redraw": redraw,
+            "method": lambda step: user["method"].setCurrentIndex(step),
+            "sequence": lambda step: user["background"].setCurrentIndex(step),
+            "threshold": lambda step: user["threshold"].setValue(30 + 10 * step),
+        }
+    )
+
+
+def review(source):
+    """A worklist of two copies of a study, each with 50 findings."""
+    from ..crowded_result import crowd
+
+    slicer.mrmlScene.Clear()
+    first = user.logic.detectFiles(source, None, folder / "cohort" / "first").wait()
+    missed = min(crowd(first), key=lambda finding: finding.volume_ml)
+    shutil.copytree(first, first.with_name("second"))
+    with span("loading scans"):
+        files = StudyRecord.load(first).sequences
+        views.show_scan([volume_files.load_scan(Path(file), name) for name, file in files.items()][-1], fit=True)
+        user.settle()
+    worklist = host.widget.panel.review.worklist
+    worklist.open(first.parent)
+    user.wait_until(lambda: not worklist.is_reading_ahead)
+    with span("next study"):
+        user["nextStudy"].click()
+        draw()
+    time_switches(
+        {
+            "redraw with findings": redraw,
+            "finding": lambda step: user["nextFinding"].click(),
+            "sensitivity": lambda step: user["sensitivity"].setValue(22 + 2 * step),
+        }
+    )
+    user.logic.display(user.result, over=missed.shown_on or next(iter(missed.deviations)))
+    user.click("addFinding")
+    user.wait_for_jobs()
+    views.jump_to(point := user.result.from_template(missed.peak_mni), 150)
+    place = user.place_of(point)
+    with span("adding"):
+        QtTest.QTest.mouseClick(host.views["Red"], QtCore.Qt.LeftButton, pos=place)
+        job._running[0].wait()
+        draw()
 
 
 def start(out):
@@ -110,6 +155,7 @@ if work["verb"] == "detect":
         detect(name)
     if "model" in options:
         switch()
+    review(Path(work["source"]).with_name("metastases"))
 else:
     if work["verb"] == "export":
         result_loading.load_result(Path(work["source"]), load_patient("patient"))
