@@ -17,9 +17,15 @@ _SIDES = {"right": "on the right", "left": "on the left", "midline": "in the mid
 
 
 def summary_of(
-    record: StudyRecord, findings: Sequence[Finding] | None = None, verdicts: Mapping[int, str] | None = None
+    record: StudyRecord,
+    findings: Sequence[Finding] | None = None,
+    verdicts: Mapping[int, str] | None = None,
+    threshold: float | None = None,
 ) -> list[str]:
-    """`findings` are as the reader left them, by default the record's. Rejected ones are left out."""
+    """`findings` are as the reader left them, by default the record's. Rejected ones are left out.
+
+    `threshold` is the reader's, if it was moved.
+    """
     findings, verdicts = record.findings if findings is None else findings, verdicts or {}
     analysis = f"Automated analysis of {in_words(record.sequences)}"
     if findings is None:
@@ -34,6 +40,8 @@ def summary_of(
         sentences = [f"{analysis} gave no finding above the threshold.", finding_text.NOT_EXCLUDED]
     sentences += [*_unexamined(record, standing), *([finding_text.shifted(record)] if record.shifts else [])]
     change = [change_summary(kept, record.prior.interval_days), *_growth(kept)] if record.prior else []
+    if threshold is not None and threshold != record.finding_threshold:
+        sentences.append(f"The reader moved the threshold from {record.finding_threshold:.1f} to {threshold:.1f}.")
     return [*change, *sentences, *_state_of_review(findings, verdicts)]
 
 

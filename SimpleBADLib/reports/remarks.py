@@ -9,12 +9,13 @@ from ..core.study_record import Finding
 
 @dataclass(frozen=True)
 class Remarks:
-    """Each is by finding."""
+    """The mappings are by finding."""
 
     verdicts: Mapping[int, str] = field(default_factory=dict)  # each begins with a word of core/review.py
     comments: Mapping[int, str] = field(default_factory=dict)
     names: Mapping[int, str] = field(default_factory=dict)
     corrected: Mapping[int, str] = field(default_factory=dict)  # the place that the reader's correction replaced
+    threshold: float | None = None  # where the reader has moved it to
 
     @property
     def texts(self) -> list[str]:

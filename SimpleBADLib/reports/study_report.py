@@ -60,7 +60,7 @@ def study_report(
     blocks: list[Block] = [
         Paragraph(_PURPOSE, RESEARCH),
         Heading("Summary"),
-        Paragraph(" ".join(summary_of(record, verdicts=remarks.verdicts))),
+        Paragraph(" ".join(summary_of(record, verdicts=remarks.verdicts, threshold=remarks.threshold))),
         Paragraph(notes.model, quiet=True),
         *_notices(record, notes, identify),
     ]
@@ -169,9 +169,10 @@ def _legend(record: StudyRecord) -> str:
 
 def _overview(record: StudyRecord, slices: Mapping[str, Slices], scores: Layer) -> Iterator[Block]:
     under = min((slices[name] for name in by_display_rank(slices)), key=lambda each: each.plane != AXIAL)
-    text = "The map goes from red at its threshold to yellow. Blue brain was not examined."
+    scale = record.scales[record.finding_method or ""]
+    text = f"The map goes from red at its threshold, {scale.threshold:.1f}, to yellow. Blue brain was not examined."
     yield Heading("Overview")
-    pictures = key_images.overview(under, scores, record.scales[record.finding_method or ""])
+    pictures = key_images.overview(under, scores, scale)
     yield Figure(pictures, ROW_LENGTH, Paragraph(text, quiet=True))
 
 

@@ -144,7 +144,7 @@ def _remarks(record: StudyRecord, review: Reviewed) -> Remarks:
     comments, names = (
         {number: texts[number] for number in texts.keys() & listed} for texts in (said.comments, said.names)
     )
-    return Remarks(review.verdicts, comments, names, corrected)
+    return Remarks(review.verdicts, comments, names, corrected, said.threshold)
 
 
 def _with_peak_moved(finding: Finding, motion: np.ndarray) -> Finding:

@@ -1,5 +1,6 @@
 import csv
 import errno
+import html
 import json
 import re
 import shutil
@@ -202,6 +203,28 @@ def test_the_dicom_document_holds_the_pdf_which_names_the_image_and_nobody(expor
     text = text_in_pdf(folder / "report.pdf")
     assert "shows 3 findings" in text and f"series 2, image {image}" in text and document.BurnedInAnnotation == "NO"
     assert not any(name in text or name.encode() in pdf.split(b"stream")[-1] for name in ("Doe-", "Wałęsa", "dicom/"))
+
+
+def test_comments_names_and_corrections_reach_every_file_as_text(exported_dicom, tmp_path):
+    folder = shutil.copytree(exported_dicom[0].folder.parent / "result", tmp_path / "result")
+    comment, name = "=Очаг <b>слева</b>\nβλάβη \\ łódź", 'Ж "A"\n' + "ж" * 40
+    texts = {"comments": {1: comment, 2: "Vessel"}, "regions": {1: "thalamus"}, "names": {1: name}}
+    Review([1], [2], threshold=6.5, **texts).save(folder)
+    out = SimpleBADLib.export(folder, tmp_path / "out").folder
+    title = f"1. Right, thalamus ({' '.join(name.split())})"
+    with (out / "findings.csv").open(encoding="utf-8", newline="") as file:
+        row = next(csv.DictReader(file))
+    assert (row["region"], row["name"], row["comment"]) == ("thalamus", name, f"'{comment}")
+    assert (out / "labels.txt").read_text(encoding="utf-8").splitlines()[-1].split('"')[1] == title.replace('"', "'")
+    assert sitk.ReadImage(out / "segmentation.seg.nrrd").GetMetaData("Segment0_Name") == title
+    segment = pydicom.dcmread(out / "segmentation.dcm").SegmentSequence[0]
+    assert title.startswith(segment.SegmentLabel) and "=Очаг <b>слева</b> βλάβη" in segment.SegmentDescription
+    page = html.unescape((out / "report.html").read_text(encoding="utf-8"))
+    for text in (" ".join(page.split()), text_in_pdf(out / "report.pdf")):
+        assert " ".join(comment.split()) in text and "Corrected from “Right, " in text and "right thalamus" in text
+        assert "Vessel" in text and "moved the threshold from 3.0 to 6.5" in text
+    assert pydicom.dcmread(out / "report.dcm").BurnedInAnnotation == "YES"
+    assert dicom_errors(out / "segmentation.dcm", "Segmentation") == []
 
 
 @pytest.mark.parametrize(
