@@ -14,7 +14,8 @@ from ..core.method_kinds import default_methods
 from ..core.model_card import ModelCard, TrainingLog, private_folder
 from ..core.options import DemoOptions, DetectOptions, EvaluateOptions, ExportOptions, TrainOptions
 from ..core.sequence_kinds import SEQUENCE_KINDS
-from ..core.study_record import REPORT_FILE, Finding
+from ..core.series_choice import CONTRAST_UNSTATED
+from ..core.study_record import REPORT_FILE, Finding, StudyRecord
 from .demo import Demo, demo_cache
 from .evaluation.finished import Evaluation
 from .scene import (
@@ -37,7 +38,7 @@ from .scene.result_loading import load_result
 from .scene.result_saving import copy_dicom, save_result
 from .scene.watch import scene_watch
 from .worker import dependencies, inspection, outlining, process, stored_results
-from .worker.arguments import PathLike, Scans, absolute, as_flags, as_input, write_cohort
+from .worker.arguments import PathLike, Scans, absolute, as_files, as_flags, as_input, write_cohort
 from .worker.job import Job
 from .worker.stored_results import StoredResult
 
@@ -65,9 +66,13 @@ class Logic:
         model: PathLike | None = None,
         start: Node | None = None,
         mixStudies: bool = False,
+        contrastUnstated: Sequence[Volume] = (),
         **choices: object,
     ) -> Job[Result]:
-        """Computes one study's maps into the scene. Paths among `scans` are loaded first."""
+        """Computes one study's maps into the scene. Paths among `scans` are loaded first.
+
+        `contrastUnstated` are the T1 and its rivals, if their voxels must tell which is before and after contrast.
+        """
         card = _card_for(model, choices)
         choices.setdefault("normal_ranges", True)
         named = {sequences.canonical_name(name): scan for name, scan in scans.items() if scan is not None}
@@ -75,21 +80,35 @@ class Logic:
         if not volumes:
             raise InputError(f"Choose a volume for at least one of {', '.join(sequences_of(card))}.")
         _check_one_study(volumes, mixStudies)
-        placements = _placements(volumes)
+        unstated = list(contrastUnstated) if contrastUnstated and contrastUnstated[0] is volumes.get("T1") else []
+        sent: dict[Path, Volume] = {}
+        every = [*volumes.values(), *unstated]
+        placements = _placements(every)
 
         def arguments(scratch: Path) -> list[str]:
             process.warm_up()  # it loads while the volumes are written
             if start is not None:
                 template_outline.write_start(start, scratch / "start.tfm")
                 choices["start"] = scratch / "start.tfm"
-            return ["detect", *as_input(volumes, scratch), *as_flags(DetectOptions, scratch / "result", **choices)]
+            files = as_files(volumes, scratch / "study")
+            rivals = [as_files({"T1": one}, scratch / str(index))["T1"] for index, one in enumerate(unstated[1:])]
+            sent.update(zip([*files.values(), *rivals], [*volumes.values(), *unstated[1:]], strict=True))
+            inputs = [f"{name}={file}" for name, file in files.items()]
+            inputs += [f"{CONTRAST_UNSTATED}={file}" for file in ([files["T1"], *rivals] if unstated else [])]
+            return ["detect", *inputs, *as_flags(DetectOptions, scratch / "result", **choices)]
 
         def collect(scratch: Path) -> Result:
-            if not all(map(slicer.mrmlScene.IsNodePresent, volumes.values())):
+            if not all(map(slicer.mrmlScene.IsNodePresent, every)):
                 raise InputError("A volume was removed during the computation, so the maps were discarded.")
-            if not np.allclose(_placements(volumes), placements, atol=0.01):
+            if not np.allclose(_placements(every), placements, atol=0.01):
                 raise InputError("A volume was moved during the computation. Compute the maps again.")
-            return load_result(scratch / "result", volumes)
+            by_file = {file.resolve(): volume for file, volume in sent.items()}
+            used = StudyRecord.load(scratch / "result").sequences
+            result = load_result(
+                scratch / "result", {name: by_file[Path(file).resolve()] for name, file in used.items()}
+            )
+            result.node.SetParameter("contrastJudged", str(bool(unstated)))
+            return result
 
         return Job(arguments, collect, engine=choices["engine"])
 
@@ -294,5 +313,5 @@ def _check_one_study(volumes: Mapping[str, Volume], mix_studies: bool) -> None:
         raise InputError(f"{doubt}\nPass mixStudies=True if they are of one patient and belong together.")
 
 
-def _placements(volumes: Mapping[str, Volume]) -> np.ndarray:
-    return np.array([geometry.landmarks(volume, corrections.users_transform(volume)) for volume in volumes.values()])
+def _placements(volumes: Sequence[Volume]) -> np.ndarray:
+    return np.array([geometry.landmarks(volume, corrections.users_transform(volume)) for volume in volumes])

@@ -8,10 +8,13 @@ import SimpleITK as sitk
 import slicer
 
 import SimpleBADLib
+from SimpleBADLib.datasets.synthetic import make_study
 from SimpleBADLib.gui.scene import volume_files
 from SimpleBADLib.gui.worker.arguments import as_input
 from SimpleBADLib.io.cohorts.selection import select
+from SimpleBADLib.io.images import write_image
 from SimpleBADLib.io.scans import read_scan
+from Testing.alignment.test_aligning import after_contrast, another_person
 from Testing.findings.known_result import a_head
 from Testing.gui.user import pose
 from Testing.host.dicom_database import DicomDatabase
@@ -50,3 +53,21 @@ def test_an_oblique_left_handed_study_gives_the_same_maps_and_findings(user, tmp
     assert shown.record.findings == expected.findings and expected.findings
     fused = slicer.util.arrayFromVolume(shown.maps["fused"])
     assert np.array_equal(fused, sitk.GetArrayViewFromImage(expected.maps["fused"]))
+
+
+def test_the_images_tell_a_t1_after_contrast_and_two_people_are_refused_until_overruled(user, tmp_path):
+    head = make_study(3, sequences=["T1", "T2"])
+    write_image(tmp_path / "ax_t1.nii.gz", *after_contrast(head))
+    write_image(tmp_path / "ax_t2.nii.gz", *another_person(head, "T2"))
+    t1, _ = (volume_files.load_scan(tmp_path / f"{name}.nii.gz", name) for name in ("ax_t1", "ax_t2"))
+    user.settle()
+    assert user["scanT1"].currentNode() is t1 and not user["samePatient"].isVisible()
+    user.run("compute")
+    assert "two people" in user.reads("computeStatus")
+    user.click("samePatient")
+    user.run("compute")
+    assert user.result.scans["T1ce"] is t1 and (user["scanT1"].currentNode(), user["scanT1ce"].currentNode()) == (
+        None,
+        t1,
+    )
+    assert user.host.widget.panel.review._scans.contrast_unstated == [t1]

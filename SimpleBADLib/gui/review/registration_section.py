@@ -48,9 +48,10 @@ class RegistrationSection:
         self._advice.inform("")
         self._picture.hide()
 
-    def show_failure(self, picture: str) -> None:
-        self._picture.setPixmap(qt.QPixmap(picture).scaledToWidth(_PICTURE_WIDTH, qt.Qt.SmoothTransformation))
-        self._picture.show()
+    def show_failure(self, picture: str | None) -> None:
+        if picture:
+            self._picture.setPixmap(qt.QPixmap(picture).scaledToWidth(_PICTURE_WIDTH, qt.Qt.SmoothTransformation))
+        self._picture.setVisible(bool(picture))
         self._advice.warn("If these are the right volumes, place the template by hand and compute again.")
         self.widget.collapsed = False
 

@@ -17,6 +17,7 @@ class ScanChoice:
         self._exams: dict[Exam, list[Volume]] = {}
         self._selectors: dict[str, qt.QWidget] = {}
         self._matched: object = None
+        self._suggested: dict[str, Volume] = {}  # what the selectors were set to, unless the user chose it before
         self._volume_ids: set[str] = set()
         self.study_box = controls.combo_box("study", self._picked)
         self.note = controls.Note("matchNote")
@@ -31,6 +32,16 @@ class ScanChoice:
     def volumes(self) -> list[Volume]:
         """All of the study's."""
         return self._exams.get(self.exam, []) if self.exam else []
+
+    @property
+    def contrast_unstated(self) -> list[Volume]:
+        """The T1 images of which nothing says whether they are after contrast, unless the user chose among them."""
+        chosen = self.chosen
+        if any(chosen.get(name) is not self._suggested.get(name) for name in ("T1", "T1ce")):
+            return []
+        ranked = sorted(zip(self.volumes, exams.verdicts(self.volumes), strict=True), key=lambda pair: pair[1].rank)
+        unstated = [volume for volume, verdict in ranked if verdict.contrast_unstated]
+        return unstated if chosen.keys() & {"T1", "T1ce"} and "T1" in self._selectors else []
 
     def set_sequences(self, sequences: Sequence[str]) -> None:
         if list(sequences) != list(self._selectors):
@@ -66,7 +77,11 @@ class ScanChoice:
         ids = {volume.GetID() for volumes in self._exams.values() for volume in volumes}
         # A selector whose volume is removed falls on a neighbour, which may be anybody's.
         removed, self._volume_ids = self._volume_ids - ids, ids
-        state = (self.exam, [(volume.GetID(), volume.GetName()) for volume in self.volumes])
+        state = (
+            self.exam,
+            result.result_for(self.exam),
+            [(volume.GetID(), volume.GetName()) for volume in self.volumes],
+        )
         for selector in self._selectors.values():
             controls.hide_own_nodes(selector, ["map"])
         if removed or state != self._matched:
@@ -85,7 +100,9 @@ class ScanChoice:
         # Within a DICOM study the better of two is chosen. In a folder the other may be another patient.
         certain = not repeated or bool(self.exam and self.exam.item)
         for name, selector in self._selectors.items():
-            selector.setCurrentNode(used.get(name) or (found[name][-1] if found[name] and certain else None))
+            unused = [volume for volume in found[name] if volume not in used.values()]
+            selector.setCurrentNode(used.get(name) or (unused[-1] if unused and certain else None))
+        self._suggested = self.chosen if not earlier or earlier.contrast_was_judged else {}
         if repeated:
             losers = [one for one in exams.verdicts(self.volumes) if one.sequence in repeated and not one.used]
             why = "".join(dict.fromkeys(f"{one.remark}. " for one in losers))

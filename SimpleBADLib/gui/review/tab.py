@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import qt
+
 from ...core.errors import InputError
 from ...core.finding_text import NO_MODEL
 from ...core.progress import Event, Failure
@@ -23,6 +25,8 @@ from .registration_section import RegistrationSection
 from .scan_choice import ScanChoice
 from .worklist import Worklist
 
+_SAME_PATIENT = "--same-patient"
+
 
 class ReviewTab:
     title = "Review"
@@ -38,6 +42,8 @@ class ReviewTab:
         self._scans = ScanChoice(self._exam_picked)
         self._compute = JobButton("Compute maps", "compute", self._start_detection, self._detected)
         self.worklist = Worklist(logic, self._show)
+        self._same_patient = controls.named(qt.QCheckBox(f"They are of one patient ({_SAME_PATIENT})"), "samePatient")
+        self._same_patient.hide()
         self._other_model = controls.Note("otherModel")
         self._reading = ReadingSection(logic)
         self._cursor = CursorSection()
@@ -52,6 +58,7 @@ class ReviewTab:
             self.worklist.widget,
             ("Model", controls.row(self._model.widget, self._compute.button)),
             *(part.widget for part in (self._model.summary, self._compute, self._scans.note)),
+            self._same_patient,
             self._volumes,
             self._other_model.widget,
             self._reading.notes,
@@ -82,6 +89,8 @@ class ReviewTab:
         if self._scans.exam != self._exam:
             self._exam = self._scans.exam
             self._registration.forget_start()
+            self._same_patient.setChecked(False)
+            self._same_patient.hide()
             if not self._compute.job:
                 self._compute.clear()
         current = result.result_for(self._exam)
@@ -145,12 +154,19 @@ class ReviewTab:
             return None
         if not self._compute.packages_ready(self._model.card.settings.engine if self._model.card else "torch"):
             return None
-        start, device = self._registration.start, settings.DEVICE.get()
-        return self._logic.detect(scans, self._model.folder, start, mixStudies=True, device=device).listen(self._follow)
+        if unstated := self._scans.contrast_unstated:
+            scans = {name: scan for name, scan in scans.items() if name != "T1ce"} | {"T1": unstated[0]}
+        choices = {"device": settings.DEVICE.get(), "same_patient": self._same_patient.checked}
+        job = self._logic.detect(scans, self._model.folder, self._registration.start, True, unstated, **choices)
+        return job.listen(self._follow)
 
     def _follow(self, event: Event) -> None:
-        if isinstance(event, Failure) and event.picture:
-            self._registration.show_failure(event.picture)
+        """Offers the way out that a refusal names."""
+        if isinstance(event, Failure):
+            if event.picture or "--start" in event.message:
+                self._registration.show_failure(event.picture)
+            if _SAME_PATIENT in event.message:
+                self._same_patient.show()
 
     def _detected(self, job: Job[Result]) -> None:
         new = job.wait()

@@ -129,6 +129,11 @@ class Result:
         return chosen if chosen in self.maps else next(iter(self.maps))
 
     @property
+    def contrast_was_judged(self) -> bool:
+        """Whether the images, and not the user, told T1 from T1ce."""
+        return self.node.GetParameter("contrastJudged") == "True"
+
+    @property
     def opacity(self) -> float:
         return float(self.node.GetParameter("opacity"))
 

@@ -22,7 +22,7 @@ def as_flags(verb: type[options.Options], out: Path, **choices: Any) -> list[str
     return [f"--out={out}", *verb(**choices).as_flags()]
 
 
-def _as_files(scans: Scans, folder: Path) -> dict[str, Path]:
+def as_files(scans: Scans, folder: Path) -> dict[str, Path]:
     files = {}
     for name, scan in scans.items():
         if isinstance(scan, str | Path):
@@ -38,12 +38,12 @@ def _as_files(scans: Scans, folder: Path) -> dict[str, Path]:
 def as_input(source: Scans | PathLike, scratch: Path) -> list[str]:
     if not isinstance(source, Mapping):
         return [str(absolute(source))]
-    return [f"{name}={path}" for name, path in _as_files(source, scratch / "study").items()]
+    return [f"{name}={path}" for name, path in as_files(source, scratch / "study").items()]
 
 
 def write_cohort(cohort: Mapping[str, Scans], scratch: Path) -> Path:
     rows = [
-        {"id": study, **_as_files(scans, scratch / str(index))} for index, (study, scans) in enumerate(cohort.items())
+        {"id": study, **as_files(scans, scratch / str(index))} for index, (study, scans) in enumerate(cohort.items())
     ]
     table = scratch / "cohort.csv"
     with table.open("w", encoding="utf-8", newline="") as file:

@@ -12,7 +12,7 @@ from ...core.notices import NOTE, Notice
 from ...core.options import PathLike
 from ...core.progress import Listener, ignore
 from ...core.sequences import MASK, canonical_name, is_image_file
-from ...core.series_choice import Assignments
+from ...core.series_choice import CONTRAST_UNSTATED, Assignments
 from ..sources import ImageLike, Source, as_path, as_source, is_dicom, is_image, source_exists, split_source
 from ..study import Selection, Study, as_id, folder_key, is_valid_id, require_within_limit
 from .file_series import covariates_of_files, series_of_files
@@ -93,8 +93,9 @@ def _given_studies(studies: list[Study], assign: Assignments) -> Selection:
 
 
 def _one_study(named: Iterable[tuple[str, ImageLike]], unnamed: list[Path], assign: Assignments) -> Selection:
-    pairs = [(_role(name), as_source(image, name)) for name, image in named if image is not None]
-    _require_existing(source for _, source in pairs)
+    sources = [(name, as_source(image, name)) for name, image in named if image is not None]
+    _require_existing(source for _, source in sources)
+    pairs = [(_role(name), source) for name, source in sources if name != CONTRAST_UNSTATED]
     paths = [source for name, source in pairs if name != MASK and isinstance(source, Path)]
     study_id = as_id(next((path.absolute().parent.name for path in paths + unnamed), ""))
     selection = _recognised(study_id, unnamed, assign) if unnamed else Selection([Study(study_id, {})], False, "")
@@ -103,6 +104,8 @@ def _one_study(named: Iterable[tuple[str, ImageLike]], unnamed: list[Path], assi
     studies = reassigned([with_images(study, [*pairs, *study.images.items()])], () if unnamed else assign)
     if not studies[0].images:
         raise InputError("No scan was given.")
+    if unstated := [source for name, source in sources if name == CONTRAST_UNSTATED]:
+        studies = [replace(studies[0], contrast_unstated=unstated)]
     return replace(selection, studies=studies, source=", ".join(map(str, studies[0].images.values())))
 
 
