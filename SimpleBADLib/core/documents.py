@@ -4,6 +4,7 @@ import hashlib
 import json
 import types
 from dataclasses import asdict, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -12,6 +13,8 @@ from .errors import InputError
 from .version import SOFTWARE
 
 T = TypeVar("T")
+
+_hints_of = cache(get_type_hints)  # a record may hold hundreds of findings
 
 
 def digest(*parts: object) -> str:
@@ -51,6 +54,6 @@ def from_plain(kind: Any, value: Any) -> Any:
     if origin is dict:
         return {key: from_plain(arguments[1], item) for key, item in value.items()}
     if isinstance(kind, type) and is_dataclass(kind):
-        hints = get_type_hints(kind)
+        hints = _hints_of(kind)
         return kind(**{name: from_plain(hints[name], item) for name, item in value.items() if name in hints})
     return value

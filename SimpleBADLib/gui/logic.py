@@ -194,7 +194,7 @@ class Logic:
         folder = absolute(out)
 
         def arguments(scratch: Path) -> list[str]:
-            if dicom and stored_results.is_of_dicom(result) and review_files.is_saved(result):
+            if dicom and stored_results.is_of_dicom(result) and review_files.is_current(result):
                 stored = str(review_files.linked_folder(result))
                 accept = {} if result.review.accepted else {"accept": "none"}
                 return ["export", stored, *as_flags(ExportOptions, folder, **accept | choices)]

@@ -13,6 +13,7 @@ from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.core.notices import WARNING, Notice
 from SimpleBADLib.core.review import Review
 from SimpleBADLib.core.study_record import StudyRecord
+from SimpleBADLib.gui.normal_ranges import readings_at
 from SimpleBADLib.gui.scene import numbers, outlines, views
 from SimpleBADLib.gui.scene.result_loading import load_result
 from Testing.gui.stored import FOUND, MISSED, in_world, write_stored
@@ -71,14 +72,19 @@ def test_choosing_centres_zooms_and_shows_the_sequence_of_the_finding(user, find
 def test_the_table_fits_the_screen_cuts_nothing_off_and_sorts(user, findings):
     findings.set_threshold(2)
     user.settle()
+    user.settle()  # the layout takes a few rounds
     table = user["findingsTable"]
     last = user["editFindings"]
     assert (
         last.mapTo(user.host.panel_frame, last.rect().bottomLeft()).y() < PANEL_PIXELS and not user["demo"].isVisible()
     )
+    top = user["nextFinding"].mapToGlobal(QtCore.QPoint()).y()
+    assert top >= table.mapToGlobal(table.rect().bottomLeft()).y()
     for row, column in np.ndindex(table.rowCount(), table.columnCount()):
         cell = table.visualItemRect(table.item(row, column))
-        needed = table.fontMetrics().boundingRect(cell, QtCore.Qt.TextWordWrap, table.item(row, column).text())
+        needed = table.fontMetrics().boundingRect(
+            cell.adjusted(4, 0, -4, 0), QtCore.Qt.TextWordWrap, table.item(row, column).text()
+        )
         assert (
             needed.width() <= cell.width()
             and needed.height() <= cell.height()
@@ -88,6 +94,16 @@ def test_the_table_fits_the_screen_cuts_nothing_off_and_sorts(user, findings):
     for column, order in ((1, "231"), (3, "123"), (3, "321"), (4, "132"), (0, "123")):
         click_header(user, column)
         assert "".join(user.column("No.")) == order
+
+
+def test_a_scan_is_windowed_for_the_brain_unless_the_user_has_windowed_it(user, findings):
+    scan = findings.result.scans["FLAIR"]
+    display = scan.GetScalarVolumeDisplayNode()
+    white_matter = readings_at(findings.result, in_world((-26, -10, 32)))["FLAIR"].value
+    assert 0.3 < (white_matter - display.GetWindowLevelMin()) / display.GetWindow() < 0.6
+    display.SetWindowLevel(7, 7)
+    user.logic.show(findings.result)
+    assert display.GetWindow() == 7
 
 
 def test_several_are_judged_at_once_and_the_totals_follow(user, findings):

@@ -46,6 +46,7 @@ def test_a_review_that_somebody_else_saved_is_not_overwritten(user, findings, st
     Review([2]).save(stored)
     user.press(QtCore.Qt.Key_X)
     assert "changed elsewhere" in user.reads("findingsProblem") and Review.load(stored) == Review([2])
+    assert "Not saved" in user.reads("findingsSummary") and findings.result.chosen == 2
     user.logic.openResult(shutil.copytree(stored, stored.with_name("second")))
     assert findings.review.rejected == [1]  # it stays in the scene, where alone it is
 

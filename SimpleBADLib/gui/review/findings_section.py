@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core import finding_text
 from ...core.errors import InputError
-from ...core.review import ACCEPTED, REJECTED, UNREVIEWED
+from ...core.review import ACCEPTED, REJECTED, UNREVIEWED, Review
 from ...core.study_record import Finding
 from ..logic import Logic
 from ..scene import drawings, review_files, views
@@ -133,9 +133,11 @@ class FindingsSection:
                 self._point_out((selected or rows)[0])
                 return
             repeated = all(findings.review.verdict(finding.number) == verdict for finding in selected)
-            findings.decide([finding.number for finding in selected], UNREVIEWED if repeated else verdict)
-            if not repeated and selected[-1] != rows[-1]:
-                self._point_out(rows[rows.index(selected[-1]) + 1])
+            try:
+                findings.decide([finding.number for finding in selected], UNREVIEWED if repeated else verdict)
+            finally:  # a verdict that cannot be saved into the result still counts
+                if not repeated and selected[-1] != rows[-1]:
+                    self._point_out(rows[rows.index(selected[-1]) + 1])
 
     def _set_threshold(self, threshold: float | None) -> None:
         with self._acting() as findings:
@@ -200,6 +202,8 @@ def _summary(findings: Findings) -> str:
     verdicts = [review.verdict(finding.number) for finding in listed]
     counts = verdicts.count(ACCEPTED), verdicts.count(REJECTED), verdicts.count(UNREVIEWED)
     progress = "{} accepted, {} rejected, {} to review.".format(*counts)
-    saved = " Saved into the result." if review_files.linked_folder(findings.result) else ""
+    saved = ""
+    if review != Review() and review_files.linked_folder(findings.result):
+        saved = " Saved into the result." if review_files.is_saved(findings.result) else " Not saved into the result."
     counted = f"{finding_text.counted(totals.count, 'finding')}, {millilitres(totals.volume_ml)} ml"
     return f"{counted}{': ' if places else ''}{places}.\n{progress}{saved}"

@@ -13,6 +13,7 @@ from ..widgets import controls, tables
 
 _MARKS = {ACCEPTED: "✔", REJECTED: "✘", UNREVIEWED: ""}
 _LINES_SHOWN = 15
+_CELL_MARGINS = 10  # pixels
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,9 @@ class FindingsTable:
             controls.set_tip(table.horizontalHeaderItem(index), f"{column.tip}. Click to sort.")
             header.setSectionResizeMode(index, qt.QHeaderView.Fixed if column.widest else qt.QHeaderView.Stretch)
             if column.widest:
-                header.resizeSection(index, table.fontMetrics().horizontalAdvance(column.widest) + 12)
+                header.resizeSection(index, table.fontMetrics().horizontalAdvance(column.widest) + _CELL_MARGINS + 2)
         header.connect("sectionClicked(int)", self._sort_by)
-        header.connect("sectionResized(int,int,int)", lambda *_: table.resizeRowsToContents())
+        header.connect("sectionResized(int,int,int)", lambda *_: self._fit_rows())
         table.connect("itemSelectionChanged()", picked)
         table.connect("cellClicked(int,int)", lambda *_: picked())
 
@@ -115,8 +116,24 @@ class FindingsTable:
                 if row >= len(self._rows) or cells != self._rows[row] or finding != self.findings[row]:
                     tip = _in_detail(finding)
                     tables.fill_row(self.widget, row, [(text, tip) for text in cells])
-                    self.widget.resizeRowToContents(row)
+                    self._fit_row(row, cells)
         self.findings, self._review, self._rows = ordered, review, rows
+
+    def _fit_rows(self) -> None:
+        for row, cells in enumerate(self._rows):
+            self._fit_row(row, cells)
+
+    def _fit_row(self, row: int, cells: list[str]) -> None:
+        """Qt's own fitting wraps a little later than its drawing does, and can lose a last word."""
+        metrics = self.widget.fontMetrics()
+        boxes = [
+            metrics.boundingRect(
+                0, 0, self.widget.columnWidth(column) - _CELL_MARGINS, 0, qt.Qt.TextWordWrap, cells[column]
+            )
+            for column in range(len(cells))
+            if " " in cells[column]
+        ]
+        self.widget.setRowHeight(row, max([metrics.height(), *(box.height() for box in boxes)]) + 4)
 
     def _sort_by(self, column: int) -> None:
         selected = self.selected

@@ -92,7 +92,9 @@ class ReadingSection:
             self._opacity.setValue(round(_STEPS * result.opacity))
         self._threshold_value.setText(f"{threshold:.3g}" if threshold < 100 else f"{threshold:.0f}")
         lowered = threshold < 0.999 * record.scales[result.method].threshold
-        self._lowered.inform("Below its own threshold, normal tissue is coloured too." if lowered else "")
+        self._lowered.inform(
+            "Below its own threshold, normal tissue is coloured too." if lowered and result.visible else ""
+        )
         self._visible.setChecked(result.visible)
         self._outlined.setChecked(result.outlined)
         self._outlined.setVisible(result.outlines is not None)

@@ -21,8 +21,10 @@ class ScanChoice:
         self._volume_ids: set[str] = set()
         self.study_box = controls.combo_box("study", self._picked)
         self.note = controls.Note("matchNote")
-        self.widget = controls.form()
-        self._form = self.widget.layout()
+        self.widget = qt.QWidget()
+        self._form = qt.QFormLayout(self.widget)
+        self._form.setFieldGrowthPolicy(qt.QFormLayout.AllNonFixedFieldsGrow)
+        self._form.setContentsMargins(0, 0, 0, 0)
 
     @property
     def chosen(self) -> dict[str, Volume]:

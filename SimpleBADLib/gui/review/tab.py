@@ -41,6 +41,7 @@ class ReviewTab:
         self._model = ModelChoice("model", self._model_changed, optional=True)
         self._scans = ScanChoice(self._exam_picked)
         self._compute = JobButton("Compute maps", "compute", self._start_detection, self._detected)
+        self._compute.button.setStyleSheet("font-weight: bold")
         self.worklist = Worklist(logic, self._show)
         self._same_patient = controls.named(qt.QCheckBox(f"They are of one patient ({_SAME_PATIENT})"), "samePatient")
         self._same_patient.hide()

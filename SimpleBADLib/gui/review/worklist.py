@@ -89,7 +89,7 @@ class Worklist:
     def _read_ahead(self) -> None:
         """A file at a time, so that the views stay responsive. A fault is reported when its study is opened."""
         if self._position + 1 < len(self._folders):
-            with contextlib.suppress(InputError):
+            with contextlib.suppress(InputError, WorkerError):
                 self._next = self._next or StoredResult(self._folders[self._position + 1])
                 if self._next.read_ahead():
                     self._timer.start(_BETWEEN_FILES_MILLISECONDS)

@@ -14,8 +14,8 @@ from . import nodes, numbers, segments
 from .nodes import Node, Volume
 from .result import Result
 
-COLOURS = {UNREVIEWED: (0.2, 0.85, 1.0), ACCEPTED: (0.35, 1.0, 0.35), REJECTED: (0.8, 0.25, 0.25)}
-CHOSEN_COLOUR = (1.0, 0.45, 1.0)
+COLOURS = {UNREVIEWED: (0.0, 0.8, 1.0), ACCEPTED: (0.15, 0.9, 0.15), REJECTED: (0.8, 0.25, 0.25)}
+CHOSEN_COLOUR = (1.0, 0.2, 1.0)
 
 _MOST_VOXELS = 1500  # of a finding, to place its number by
 

@@ -9,7 +9,7 @@ import slicer
 
 from ...core.atomic import replacing_file
 from ...core.errors import InputError
-from ...core.review import OUTLINES_FOLDER, REVIEW_FILE, outline_files, review_in
+from ...core.review import OUTLINES_FOLDER, REVIEW_FILE, outline_files
 from ...core.study_record import STUDY_FILE
 from . import drawings, geometry, volume_files
 from .drawings import Drawing
@@ -18,7 +18,7 @@ from .segments import Mask
 
 _FOLDER = "reviewFolder"
 _FOLDER_STATE = "reviewFolderState"  # a hash of its record and review, as they were last read or written here
-_SAVED_OUTLINES = "savedOutlines"
+_SAVED_REVIEW, _SAVED_OUTLINES = "savedReview", "savedOutlines"
 
 
 def write(result: Result, folder: Path, outlines: Mapping[int, Drawing]) -> None:
@@ -54,11 +54,20 @@ def linked_folder(result: Result) -> Path | None:
 
 
 def is_saved(result: Result) -> bool:
-    """Whether its folder holds all of the review."""
-    if not (folder := linked_folder(result)):
-        return False
+    """Whether all of the review was saved into its folder."""
     outlines = {_version(*entry) for entry in drawings.drawings_of(result).items()}
-    return review_in(folder) == result.review and outlines == set(result.node.GetParameter(_SAVED_OUTLINES).split())
+    same_outlines = outlines == set(result.node.GetParameter(_SAVED_OUTLINES).split())
+    return same_outlines and result.node.GetParameter(_SAVED_REVIEW) == _hash_of_review(result)
+
+
+def is_current(result: Result) -> bool:
+    """Whether that is so, and nobody has written there since."""
+    folder = linked_folder(result)
+    return bool(folder and (folder / STUDY_FILE).is_file() and _is_unchanged(result, folder) and is_saved(result))
+
+
+def _is_unchanged(result: Result, folder: Path) -> bool:
+    return _state_of(folder) == result.node.GetParameter(_FOLDER_STATE)
 
 
 def save_linked(result: Result) -> None:
@@ -66,7 +75,7 @@ def save_linked(result: Result) -> None:
     if not (folder := linked_folder(result)):
         return
     try:
-        if _state_of(folder) != result.node.GetParameter(_FOLDER_STATE):
+        if not _is_unchanged(result, folder):
             raise InputError(
                 f"The result or its review in {folder} was changed elsewhere, so your review is not saved there. "
                 "Save the scene to keep yours, or open the result again to see the other."
@@ -90,7 +99,12 @@ def _version(number: int, drawing: Drawing) -> str:
 
 def _note_saved(result: Result, folder: Path, outlines: Mapping[int, Drawing]) -> None:
     result.node.SetParameter(_FOLDER_STATE, _state_of(folder))
+    result.node.SetParameter(_SAVED_REVIEW, _hash_of_review(result))
     result.node.SetParameter(_SAVED_OUTLINES, " ".join(_version(*entry) for entry in outlines.items()))
+
+
+def _hash_of_review(result: Result) -> str:
+    return hashlib.sha256(result.node.GetParameter("review").encode()).hexdigest()
 
 
 def _state_of(folder: Path) -> str:

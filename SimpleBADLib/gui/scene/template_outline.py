@@ -14,6 +14,7 @@ from .nodes import Node, Volume
 
 START_ROLE = "start"
 _START_OUTLINE_ROLE = "start outline"
+_DEPTH_MM = 4  # nearer to its surface, the template's brain may be the patient's fluid or bone
 
 
 @cache
@@ -26,6 +27,13 @@ def _brain_surface() -> tuple[vtk.vtkPolyData, np.ndarray]:
     contour.ComputeScalarsOff()
     contour.Update()
     return contour.GetOutput(), geometry.ijk_to_local(mask)
+
+
+@cache
+def brain_voxels() -> tuple[np.ndarray, np.ndarray]:
+    """The (i, j, k) of what is surely brain, and the matrix from those to template points."""
+    distance = volume_files.read_detached(TEMPLATE / "brain_distance.nii.gz", slicer.vtkMRMLScalarVolumeNode())
+    return np.argwhere(slicer.util.arrayFromVolume(distance) <= -_DEPTH_MM)[:, ::-1], geometry.ijk_to_local(distance)
 
 
 def create_outline(

@@ -7,7 +7,7 @@ import slicer
 
 from ...core.sequences import best_to_show
 from ...core.study_record import Finding
-from . import nodes, numbers, outlines, tint
+from . import nodes, numbers, outlines, tint, windows
 from .nodes import Node, Volume
 from .result import Result, results
 
@@ -86,6 +86,8 @@ def scan_on_screen(result: Result) -> Volume:
 
 def show(result: Result) -> None:
     """Fills the views with a result, at the finding that is chosen or next to review, or else where it peaks."""
+    for scan in result.scans.values():
+        windows.window_for_brain(result, scan)
     listed, review = result.listed, result.review
     start = next((finding for finding in listed if finding.number == result.chosen), None)
     start = start or min(listed, key=lambda one: one.number in (*review.accepted, *review.rejected), default=None)

@@ -137,13 +137,18 @@ def row(*widgets: qt.QWidget) -> qt.QWidget:
 
 
 def form(*rows: FormRow, margins: bool = False) -> qt.QWidget:
+    """A grid, since nested form layouts misjudge the height of wrapped text and then overlap."""
     holder = qt.QWidget()
-    layout = qt.QFormLayout(holder)
-    layout.setFieldGrowthPolicy(qt.QFormLayout.AllNonFixedFieldsGrow)
+    layout = qt.QGridLayout(holder)
+    layout.setColumnStretch(1, 1)
     if not margins:
         layout.setContentsMargins(0, 0, 0, 0)
-    for entry in rows:
-        layout.addRow(*(entry if isinstance(entry, tuple) else [entry]))
+    for index, entry in enumerate(rows):
+        if isinstance(entry, tuple):
+            layout.addWidget(qt.QLabel(entry[0]), index, 0)
+            layout.addWidget(entry[1], index, 1)
+        else:
+            layout.addWidget(entry, index, 0, 1, 2)
     return holder
 
 

@@ -11,7 +11,7 @@ from .. import settings
 from ..demo import Demo
 from . import controls
 
-_WITHOUT = "Compares the study with the template and with its own tissue. A site model adds the other maps."
+_WITHOUT = "Compares the study with the template and with its own tissue."
 
 
 class ModelChoice:

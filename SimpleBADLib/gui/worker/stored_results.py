@@ -18,6 +18,7 @@ from ..scene.findings import Findings
 from ..scene.nodes import Volume
 from ..scene.result import Result, all_results
 from ..scene.result_loading import load_result, volumes_to_read
+from . import dependencies
 from .arguments import as_flags, as_input
 from .job import Job
 
@@ -54,13 +55,14 @@ class StoredResult:
         self._unread_scans = [name for name, source in self._sources.items() if is_image_file(source.name)]
         self._volumes: dict[str, Volume] = {}
         self._scans: dict[str, Volume] = {}
+        self._conversion: Job[None] | None = None
 
     @property
     def needs_worker(self) -> bool:
         return not all(is_image_file(source.name) for source in self._sources.values())
 
     def read_ahead(self) -> bool:
-        """Reads one more file. False once there is none."""
+        """Reads one more file, or at last has the worker convert the rest. False once nothing is left to start."""
         if self._unread:
             name, kind = next(iter(self._unread.items()))
             self._volumes[name] = volume_files.read_detached(self.folder / name, kind())
@@ -68,17 +70,24 @@ class StoredResult:
         elif self._unread_scans:
             self._read_scan(name := self._unread_scans[0], self._sources[name])
             self._unread_scans.remove(name)
-        return bool(self._unread or self._unread_scans)
+        else:
+            self._conversion = self._conversion or (None if dependencies.missing() else self._convert())
+            return False
+        return True
 
     def open(self) -> Result:
         """In place of the one opened before. From then on, its review is saved into its folder."""
         while self.read_ahead():
             pass
-        self._convert({name: source for name, source in self._sources.items() if name not in self._scans})
+        if self._conversion:
+            self._conversion.wait_until_finished()
+        if again := self._convert():  # if that was cancelled or has failed, now with the cause
+            again.wait()
         review = review_in(self.folder)
         masks = review_files.read_outlines(self.folder, np.eye(4))
         close_opened()
-        for name, scan in self._scans.items():
+        for name in self._sources:
+            scan = self._scans[name]
             scan.SetName(f"{self.folder.name} {name}")
             scan.SetAttribute(_OPENED, "1")
             slicer.mrmlScene.AddNode(scan).CreateDefaultDisplayNodes()
@@ -111,8 +120,9 @@ class StoredResult:
                 )
         self._scans[name] = scan
 
-    def _convert(self, sources: dict[str, Path]) -> None:
+    def _convert(self) -> Job[None] | None:
         """The worker reads DICOM, parts of 4D files and odd padding, just as it did for the maps."""
+        sources = {name: source for name, source in self._sources.items() if name not in self._scans}
 
         def collect(scratch: Path) -> None:
             for name, source in sources.items():
@@ -122,11 +132,10 @@ class StoredResult:
                         f"{source} is no longer the {name} that was examined, and may be another patient's."
                     )
 
-        if sources:
-            Job(
-                lambda scratch: ["convert", *as_input(sources, scratch), *as_flags(ReadOptions, scratch / "scans")],
-                collect,
-            ).wait()
+        def arguments(scratch: Path) -> list[str]:
+            return ["convert", *as_input(sources, scratch), *as_flags(ReadOptions, scratch / "scans")]
+
+        return Job(arguments, collect) if sources else None
 
 
 def close_opened() -> None:
@@ -134,7 +143,7 @@ def close_opened() -> None:
     opened = [scan for scan in nodes.scans() if scan.GetAttribute(_OPENED)]
     for result in all_results():
         if scans := [scan for scan in result.scans.values() if scan in opened]:
-            if review_files.is_saved(result) or (result.review == Review() and not drawings.drawings_of(result)):
+            if review_files.is_current(result) or (result.review == Review() and not drawings.drawings_of(result)):
                 segmentation = result.segmentation
                 result.remove()
                 nodes.remove(segmentation)

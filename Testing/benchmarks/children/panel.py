@@ -112,6 +112,7 @@ def review(source):
     worklist = host.widget.panel.review.worklist
     worklist.open(first.parent)
     user.wait_until(lambda: not worklist.is_reading_ahead)
+    user.wait_for_jobs()
     with span("next study"):
         user["nextStudy"].click()
         draw()
