@@ -16,6 +16,8 @@ from .core.model_card import ModelCard
 from .core.notices import NOTE, SHIFT, WARNING, Notice
 from .core.options import WEAKEST_CANDIDATE, ExamineOptions, Names
 from .core.study_record import StudyRecord
+from .findings.change.follow_up import ScoredExam, follow_up
+from .findings.change.priors import about_the_prior
 from .findings.coverage import coverage_notices
 from .findings.detection import find
 from .methods.protocol import Method, NormalisedStudy, NotApplicableError, ScoreMap
@@ -66,7 +68,7 @@ class Pipeline:
                     f"{model.folder} works at {grid[1]} mm, on its own region and grid: the {grid[0]}. "
                     "Leave --spacing and --region out."
                 )
-        return cls(model, methods, offered, *grid, engine, replace(options, model=None), device)
+        return cls(model, methods, offered, *grid, engine, replace(options, model=None, prior=None), device)
 
     @property
     def card(self) -> ModelCard | None:
@@ -113,14 +115,30 @@ class Pipeline:
             raise InputError(f"{files} and the model have no part of the head in common.")
         return scored
 
-    def result(self, scored: ScoredStudy) -> Result:
-        record, findings = self._record(scored), None
+    def score_prior(self, loaded: LoadedStudy, pictures: Path | None = None) -> ScoredStudy:
+        """With the one method that gives findings."""
+        if not (name := finding_method(self.offered)):
+            raise InputError("Change since a prior exam is told of findings, and none of these methods gives any.")
+        alone = replace(self, methods=[name], offered=[name])
+        with about_the_prior():
+            return alone.score(alone.align(loaded, pictures))
+
+    def result(self, scored: ScoredStudy, prior: ScoredStudy | None = None) -> Result:
+        record, findings, change = self._record(scored), None, None
         if name := finding_method(scored.maps):
-            rate = partial(method_class(name).healthy_rate, self.card, scored.study.aligned.sequences)
-            findings = find(scored.maps[name], scored.study, record.scales[name].threshold, rate)
+            exam, threshold = self._exam(scored, name), record.scales[name].threshold
+            if prior:
+                change = follow_up(self._exam(prior, name), exam, threshold, self.options)
+                record.prior = change.prior
+                record.add_notices(change.notices)
+            findings = change.findings if change else find(exam.score_map, exam.study, threshold, exam.healthy_rate)
             record.findings, record.candidates = findings.described, findings.candidates
         z = self._z_scores(scored) if self.options.z_maps else None
-        return assemble(record, scored.study, scored.maps, findings, z, self.card, self.options)
+        return assemble(record, scored.study, scored.maps, findings, z, self.card, self.options, change)
+
+    def _exam(self, scored: ScoredStudy, method: str) -> ScoredExam:
+        rate = partial(method_class(method).healthy_rate, self.card, scored.study.aligned.sequences)
+        return ScoredExam(scored.study, scored.maps[method], rate)
 
     def _record(self, scored: ScoredStudy) -> StudyRecord:
         aligned = scored.study.aligned

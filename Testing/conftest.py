@@ -48,3 +48,10 @@ def demo_folder(made_once):
     import SimpleBADLib
 
     return made_once("demo", lambda folder: SimpleBADLib.demo(folder, studies=12, epochs=1))
+
+
+@pytest.fixture(scope="session")
+def follow_up_folder(made_once):
+    from Testing.findings.change.visits import write_visits
+
+    return made_once("follow-up", write_visits)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .study_record import Finding
 
@@ -17,6 +17,14 @@ _MOST_DAYS, _MOST_MONTHS = 90, 24  # that an interval is told in
 def present(findings: Iterable[Finding]) -> list[Finding]:
     """Without the resolved ones, which are in no current total, label image or segmentation."""
     return [finding for finding in findings if finding.change != RESOLVED]
+
+
+def redrawn_change(redrawn: Finding, found: Finding) -> Finding:
+    """A reader's outline replaces the present volume. The change was measured from the images, so its ratio stays."""
+    if found.change == RESOLVED:
+        return replace(redrawn, change=RESOLVED, prior_volume_ml=redrawn.volume_ml, volume_ml=0.0, enhancing_ml=None)
+    then = found.prior_volume_ml and round(found.prior_volume_ml * redrawn.volume_ml / found.volume_ml, 4)
+    return replace(redrawn, change=found.change, prior_volume_ml=then)
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ class Options:
                 value = [f"{name}={item}" for name, item in value.items()]
             if not isinstance(value, list | tuple):
                 flags.append(flag if value is True else f"{flag}={value}")
-            elif declared.metadata["parsing"].get("action") == "append":
+            elif declared.metadata["parsing"].get("action") in ("append", "extend"):
                 flags += [f"{flag}={item}" for item in value]
             else:
                 flags.append(f"{flag}={','.join(as_names(value))}")
@@ -152,6 +152,10 @@ class ExamineOptions(ScoreOptions):
     z_maps: bool = _switch("also give each sequence's signed z-map")
     normal_ranges: bool = _switch("also give each sequence's normal range, for the panel")
     identify: bool = _switch("name the study and its files in the report")
+    prior: Any = option(
+        None, "an earlier exam of the same patient, to compare with", nargs="+", action="extend", metavar="INPUT"
+    )
+    any_order: bool = option(False, "go on where the prior exam is dated later", action="store_true")
     threshold: float | None = option(
         None,
         f"where findings start on the fused map, from {WEAKEST_CANDIDATE} (default: the model's, or 5)",

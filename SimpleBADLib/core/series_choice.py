@@ -79,23 +79,33 @@ def series_list_of(table: Path) -> Path:
     return table.with_name(f"{table.stem}.series.csv")
 
 
+class UnknownSeriesError(InputError):
+    name = ""  # of the correction that fits no series
+
+
+def assignment_pairs(assign: Assignments) -> list[tuple[str, str]]:
+    texts = [assign] if isinstance(assign, str) else assign
+    pairs = texts.items() if isinstance(texts, Mapping) else [text.rpartition("=")[::2] for text in texts]
+    return [(name.strip().casefold(), sequence.strip()) for name, sequence in pairs]
+
+
 class Corrections:
     """The sequence that the user gives to every series of a name."""
 
     def __init__(self, assign: Assignments = (), cohort: Iterable[Series] = ()) -> None:
-        texts = [assign] if isinstance(assign, str) else assign
-        pairs = texts.items() if isinstance(texts, Mapping) else [text.rpartition("=")[::2] for text in texts]
+        pairs = assignment_pairs(assign)
         names = sorted({name for series in cohort for name in _names_of(series)}) if pairs else []
         self._rules: list[tuple[re.Pattern[str], str]] = []
         for name, sequence in pairs:
-            name, sequence = name.strip().casefold(), sequence.strip()
             if not name or not sequence:
                 raise InputError(f"Write a correction as NAME=SEQUENCE, or as NAME={LEAVE_OUT} to leave a series out.")
             literal = re.escape(name)
             pattern = re.compile(literal if name in names else literal.replace(r"\*", ".*"))  # "T2*" is a name too
             if not any(map(pattern.fullmatch, names)):
                 near = "".join(f" Is {close!r} meant?" for close in difflib.get_close_matches(name, names, 1))
-                raise InputError(f"No series or file of this cohort is called {name!r}.{near}")
+                error = UnknownSeriesError(f"No series or file of this cohort is called {name!r}.{near}")
+                error.name = name
+                raise error
             special = sequence.lower() in (LEAVE_OUT, MASK)
             self._rules.append((pattern, sequence.lower() if special else canonical_name(sequence)))
 

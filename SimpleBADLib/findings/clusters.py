@@ -22,6 +22,9 @@ class Cluster:
     strength: float
     shown_on: str = ""  # the sequence that it is outlined on
 
+    def moved(self, matrix: np.ndarray) -> "Cluster":
+        return Cluster(self.outline.moved(matrix), apply(matrix, self.peak), self.strength, self.shown_on)
+
     def redrawn(self, outline: Outline, shown_on: str) -> "Cluster":
         peak = self.peak if outline.contains(self.peak) else outline.nearest_to(self.peak)
         return Cluster(outline, peak, self.strength, shown_on)

@@ -1,6 +1,6 @@
 """From a method's evidence to described findings with outlines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -36,11 +36,16 @@ def outlined(score_map: ScoreMap, study: NormalisedStudy) -> list[Cluster]:
 
 
 def find(
-    score_map: ScoreMap, study: NormalisedStudy, threshold: float, healthy_rate: Callable[[float], float | None]
+    score_map: ScoreMap,
+    study: NormalisedStudy,
+    threshold: float,
+    healthy_rate: Callable[[float], float | None],
+    clusters: Sequence[Cluster] | None = None,
 ) -> Findings:
+    """Describes the `clusters`, which by default are all that the map has."""
     assert score_map.tissue
     to_patient, findings = study.aligned.to_patient, Findings([], [], {})
-    for number, cluster in enumerate(outlined(score_map, study), 1):
+    for number, cluster in enumerate(outlined(score_map, study) if clusters is None else clusters, 1):
         findings.outlines[number] = outline = cluster.outline.moved(to_patient)
         deviations, peak = _deviations(cluster, study, score_map.tissue), apply(to_patient, cluster.peak)
         finding = describe(

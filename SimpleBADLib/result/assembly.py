@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 import torch
 
+from ..core.change import present
 from ..core.model_card import ModelCard
 from ..core.options import ExamineOptions
 from ..core.review import ReportNotes
@@ -17,6 +18,7 @@ from ..core.study_record import (
     StudyRecord,
     examined_file,
 )
+from ..findings.change.follow_up import FollowUp
 from ..findings.detection import Findings
 from ..findings.outlines import label_image, resampled
 from ..io.grids import Grid
@@ -24,6 +26,7 @@ from ..methods.protocol import NormalisedStudy, ScoreMap
 from ..reports.document import as_html
 from ..reports.slices import Layer
 from ..reports.study_report import FindingsMap, describe_model, study_report
+from .change_images import change_images
 from .folders import Images
 from .result import Result
 from .spaces import MapSpace, moved_sequences
@@ -37,6 +40,7 @@ def assemble(
     z: torch.Tensor | None,
     card: ModelCard | None,
     options: ExamineOptions,
+    follow_up: FollowUp | None = None,
 ) -> Result:
     """`z` is (sequences, voxels), if z-maps are wanted."""
     region, scans = study.region, study.aligned.scans
@@ -56,9 +60,12 @@ def assemble(
     if findings and record.finding_method:
         found = maps[record.finding_method]
         assert found.volume is not None and found.tissue
-        labels, last = label_image(findings.outlines, space.in_reference), len(findings.described)
+        outlines = findings.outlines_of(present([*findings.described, *findings.candidates]))
+        labels, last = label_image(outlines, space.in_reference), len(findings.described)
         images[FINDINGS_FILE] = labels * (labels <= last), space.grid
         images[CANDIDATES_FILE] = labels * (labels > last), space.grid
+        if follow_up:
+            images |= change_images(follow_up, images[FINDINGS_FILE][0], space, study.aligned.device)
         shown = FindingsMap(
             Layer.on(found.volume.cpu().numpy(), region.grid), findings.outlines_of(findings.described), images
         )

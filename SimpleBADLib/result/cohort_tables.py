@@ -3,14 +3,17 @@
 from pathlib import Path
 
 from ..core.atomic import replacing_file
+from ..core.change import CHANGES, change_totals
 from ..core.notices import WARNING, Notice
 from ..core.progress import Listener
 from ..core.sequences import in_standard_order
 from ..core.study_record import FINDINGS_TABLE, STUDIES_TABLE
+from ..core.totals import totals_of
 from ..reports.findings_table import finding_rows, table_text
 from ..runtime.locks import sole_writer_of
 from .folders import BatchResult
 
+_CHANGE_COLUMNS = ["prior", "interval_days", "prior_volume_ml", *(change.replace(" ", "_") for change in CHANGES)]
 _OWN_COLUMNS = 4  # by which one of our tables is told from the user's of the same name
 
 
@@ -34,6 +37,7 @@ def _is_ours(table: bytes, fresh: bytes) -> bool:
     """Whether it has the columns that we write, apart from those of other sequences and methods."""
     columns, ours = (text.partition(b"\r\n")[0].split(b",") for text in (table, fresh))
     added = [name for name in columns if name not in ours and not name.endswith((b"_sd", b"_score"))]
+    added = [name for name in added if name.decode(errors="replace") not in _CHANGE_COLUMNS]
     return columns[:_OWN_COLUMNS] == ours[:_OWN_COLUMNS] and not added
 
 
@@ -48,6 +52,7 @@ def _findings(batch: BatchResult) -> list[list[object]]:
 def _studies(ids: list[str], batch: BatchResult) -> list[list[object]]:
     methods = list(dict.fromkeys(name for record in batch.records.values() for name in record.scores))
     columns = ["id", "sequences", "findings", "volume_ml", *(f"{name}_score" for name in methods), "notices", "failure"]
+    columns += _CHANGE_COLUMNS if any(record.prior for record in batch.records.values()) else []
     rows: list[list[object]] = [list(columns)]
     for study in ids:
         cells: dict[str, object] = {"id": study, "failure": batch.failures.get(study)}
@@ -55,7 +60,11 @@ def _studies(ids: list[str], batch: BatchResult) -> list[list[object]]:
             cells |= {f"{name}_score": round(score, 4) for name, score in record.scores.items()}
             cells |= {"sequences": " ".join(record.sequences), "notices": " ".join(n.message for n in record.notices)}
             if record.findings is not None:
-                volume = sum(finding.volume_ml for finding in record.findings)
-                cells |= {"findings": len(record.findings), "volume_ml": round(volume, 4)}
+                totals = totals_of(record.findings)
+                cells |= {"findings": totals.count, "volume_ml": totals.volume_ml}
+            if record.prior:
+                change = change_totals(record.findings or [])
+                facts = record.prior.id, record.prior.interval_days, change.prior_volume_ml, *change.counts.values()
+                cells |= dict(zip(_CHANGE_COLUMNS, facts, strict=True))
         rows.append([cells.get(name) for name in columns])
     return rows

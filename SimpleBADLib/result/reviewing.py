@@ -8,10 +8,11 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from ..core.change import redrawn_change
 from ..core.errors import InputError
 from ..core.options import as_names
 from ..core.review import ACCEPTED, OUTLINES_FOLDER, REVIEW_FILE, UNREVIEWED, Review, outline_files, review_in
-from ..core.study_record import CANDIDATES_FILE, FINDINGS_FILE, Finding, StudyRecord
+from ..core.study_record import CANDIDATES_FILE, FINDINGS_FILE, RESOLVED_FILE, Finding, StudyRecord
 from ..findings.description import redescribe
 from ..findings.outlines import TOUCHING, Outline, outlines_in
 from ..io.grids import RAS_TO_LPS, Grid, apply
@@ -71,7 +72,9 @@ def describe_drawn(drawn: Mapping[int, Outline], record: StudyRecord, review: Re
     review.drawn = [finding for finding in review.drawn if finding.number not in parts]
     for number, part in parts.items():
         finding = redescribe(number, found.get(number), part, to_patient)
-        review.drawn.append(finding if number in found else replace(finding, strength=0.0))
+        review.drawn.append(
+            redrawn_change(finding, found[number]) if number in found else replace(finding, strength=0.0)
+        )
     return parts
 
 
@@ -95,7 +98,7 @@ def _overlap(outline: Outline, other: Outline) -> bool:
 
 def _found_outlines(folder: Path, record: StudyRecord) -> dict[int, Outline]:
     outlines: dict[int, Outline] = {}
-    for file in [*([CANDIDATES_FILE] if record.candidates else []), FINDINGS_FILE]:
+    for file in [*[CANDIDATES_FILE] * bool(record.candidates), *[RESOLVED_FILE] * bool(record.prior), FINDINGS_FILE]:
         labels, grid = read_image(folder / file)
         outlines |= outlines_in(labels, in_reference(grid, record))
     return outlines

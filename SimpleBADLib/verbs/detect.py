@@ -7,12 +7,14 @@ from typing import Any
 
 import torch
 
-from ..alignment.aligned_study import LoadedStudy
 from ..core.finding_text import NO_MODEL
 from ..core.notices import NOTE, Notice
 from ..core.options import DetectOptions, PathLike
 from ..core.progress import Listener, Stage, ignore
-from ..io.cohorts.selection import Input, as_path, select
+from ..findings.change.priors import Exams, load_exams
+from ..io.cohorts.priors import select_with_prior
+from ..io.cohorts.selection import Input, as_path
+from ..io.study import Study
 from ..pipeline import Pipeline
 from ..result.cohort_tables import write_cohort_tables
 from ..result.folders import BatchResult, FolderJob, write_folders
@@ -39,7 +41,7 @@ def detect(source: Input, out: PathLike, *, progress: Listener = ignore, **optio
     >>> records = sb.detect("test.csv", "cohort-maps", model="site-model").records
     """
     chosen, folder = DetectOptions(**options), as_path(out)
-    selection = select(source, chosen.start, progress, chosen.assign)
+    selection = select_with_prior(source, chosen, progress)
 
     def run(device: torch.device) -> BatchResult:
         pipeline = Pipeline.of(chosen, device)
@@ -71,11 +73,18 @@ class Detection(FolderJob):
     def settings(self) -> object:
         return self.pipeline.recipe
 
-    def write(self, inputs: LoadedStudy, folder: Path) -> None:
-        aligned = self.pipeline.align(inputs, self.out)
+    def image_count(self, study: Study) -> int:
+        return super().image_count(study) * (2 if study.prior else 1)
+
+    def read(self, study: Study) -> Exams:
+        return load_exams(study, self.sequences)
+
+    def write(self, inputs: Exams, folder: Path) -> None:
+        prior = self.pipeline.score_prior(inputs.prior, self.out) if inputs.prior else None
+        aligned = self.pipeline.align(inputs.current, self.out)
         self.step()
-        result = self.pipeline.result(self.pipeline.score(aligned))
-        del aligned  # with its resampled scans
+        result = self.pipeline.result(self.pipeline.score(aligned), prior)
+        del aligned, prior  # with their resampled scans
         self.step()
         result.record.recipe = self.recipe(inputs)
         result.write_into(folder)

@@ -4,10 +4,11 @@ from typing import Any
 
 import torch
 
-from ..alignment.aligned_study import load_study
 from ..core.options import ExamineOptions
 from ..core.progress import Listener, ignore
-from ..io.cohorts.selection import Input, select
+from ..findings.change.priors import load_exams
+from ..io.cohorts.priors import select_with_prior
+from ..io.cohorts.selection import Input
 from ..pipeline import Pipeline
 from ..result.result import Result
 from ..runtime.devices import on_device
@@ -29,11 +30,13 @@ def examine(source: Input, model: Any = None, *, progress: Listener = ignore, **
     >>> result = sb.examine({"T1": "t1.nii.gz", "FLAIR": "flair.nii.gz"}, model=sb.Model.load("site-model"))
     """
     chosen = ExamineOptions(model=model, **options)
-    study = select(source, chosen.start, progress, chosen.assign).only_study()
+    study = select_with_prior(source, chosen, progress).only_study()
 
     def run(device: torch.device) -> Result:
         pipeline = Pipeline.of(chosen, device)
-        return pipeline.result(pipeline.score(pipeline.align(load_study(study, pipeline.sequences))))
+        exams = load_exams(study, pipeline.sequences)
+        prior = pipeline.score_prior(exams.prior) if exams.prior else None
+        return pipeline.result(pipeline.score(pipeline.align(exams.current)), prior)
 
     result = on_device(chosen.device, run, progress)
     for notice in result.notices:

@@ -1,0 +1,1 @@
+"""What changed since a prior exam, measured from the images."""
