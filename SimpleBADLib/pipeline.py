@@ -201,7 +201,7 @@ class Pipeline:
 
 def _share_examined(scored: ScoredStudy) -> float:
     first = next(iter(scored.maps.values()))
-    return float((first.scores.isfinite() if first.covered is None else first.covered).float().mean())
+    return int((~first.scores.isnan() if first.covered is None else first.covered).count_nonzero()) / len(first.scores)
 
 
 def _methods_to_run(model: Model | None, names: Names | None) -> tuple[list[str], list[str]]:

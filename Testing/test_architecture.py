@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+TEMPLATE = ROOT / "Resources" / "template" / "T1w.nii.gz"
 LAYERS = [
     *("core", "runtime", "io", "alignment", "methods", "findings", "model", "reports", "result", "pipeline"),
     *("evaluation", "datasets", "verbs", "cli"),
@@ -64,6 +65,7 @@ def test_every_part_of_the_library_is_a_known_layer():
     [
         ("import SimpleBADLib.cli; SimpleBADLib.info; SimpleBADLib.inspect", {"torch", "ants", "numpy", "SimpleITK"}),
         ("import SimpleBADLib; SimpleBADLib.detect; SimpleBADLib.train", {"ants", "matplotlib", "slicer"}),
+        (f"import SimpleBADLib; SimpleBADLib.examine({{'T1': {str(TEMPLATE)!r}}}, spacing=2)", {"sympy", "pydicom"}),
     ],
 )
 def test_heavy_packages_load_only_when_needed(statement, absent):

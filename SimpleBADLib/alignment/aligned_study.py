@@ -23,7 +23,7 @@ from .contrast import shows_contrast
 from .identity import Identity
 from .quality import WEAK_SHARPNESS
 from .registration import Alignment
-from .resampling import scan_in_region
+from .resampling import scans_in_region
 from .template import Region, united
 
 _MOST_READERS, _MOST_UNSTATED = 4, 4
@@ -113,9 +113,7 @@ class AlignedStudy:
         for spacing in {region.spacing for region in missing}:
             together = [region for region in missing if region.spacing == spacing]
             whole, parts = united(*together)
-            values = torch.empty(len(self.scans), len(whole.indices), device=self.device)
-            for row, (name, scan) in zip(values, self.scans.items(), strict=True):
-                row.copy_(scan_in_region(scan, self.alignment.transforms[name], whole, self.device))
+            values = scans_in_region(self.scans, self.alignment.transforms, whole, self.device)
             for region, part in zip(together, parts, strict=True):
                 self._resampled[region.key] = values if part is None else values.index_select(1, part.to(self.device))
 

@@ -116,8 +116,9 @@ class Objective:
         with torch.enable_grad():
             unit_points = transformed(self._to_unit @ transform, self.samples.points).requires_grad_()
             values = sample(self._level.bins, unit_points, "border")[0]
-        similarity, value_gradient = self.similarity(values.detach())
-        (point_gradient,) = torch.autograd.grad(values, unit_points, value_gradient)
+            similarity, value_gradient = self.similarity(values.detach())
+            # Given as a tensor of gradients, not as one number, this would make torch import sympy.
+            (point_gradient,) = torch.autograd.grad(values @ value_gradient, unit_points)
         matrix_gradient = (point_gradient.T @ self._homogeneous).cpu().numpy() / len(self.samples)
         return similarity, self._to_unit[:3, :3].T @ matrix_gradient
 

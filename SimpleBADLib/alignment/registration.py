@@ -9,6 +9,7 @@ from ..core.sequences import by_preference_as_reference, is_diffusion
 from ..core.study_record import Quality
 from ..io.grids import apply
 from ..io.scans import Scan
+from ..runtime.threads import side_by_side
 from . import ants_engine, torch_engine
 from .identity import Identity, identity_of
 from .problem import Problem
@@ -46,21 +47,32 @@ def register_study(
     """If the reference fails, no other sequence is tried."""
     order = by_preference_as_reference(scans)
     reference = reference or _reference_among(order, scans)
-    others = [name for name in order if name != reference]
     pyramid = Pyramid(scans[reference], device)
     to_reference, reference_quality = _register(Problem.to_template(pyramid), reference, engine, start)
     transforms, quality, identities = {reference: to_reference}, {reference: reference_quality}, {}
-    for name in others if reference_quality.passed else []:
-        if twin := next((done for done in transforms if _one_acquisition(scans, done, name)), None):
-            transforms[name], quality[name] = transforms[twin], quality[twin]
-            continue
-        twins = [scans[name], *(scans[other] for other in others if _one_acquisition(scans, name, other))]
+    acquisitions = {reference: [reference]}  # the images that share a transform, under the first of them
+    for name in order if reference_quality.passed else []:
+        if name != reference:
+            first = next((other for other in acquisitions if _one_acquisition(scans, other, name)), name)
+            acquisitions.setdefault(first, []).append(name)
+
+    def register_other(name: str) -> None:
+        twins = [scans[twin] for twin in acquisitions[name]]
         moving, (rigid, quality[name]) = _register_any(twins, name, pyramid, to_reference, engine, device)
         transforms[name] = rigid @ to_reference
         # What fits the template but not the reference may be another person's head, and not merely a bad scan.
         if quality[name].passed or _register(Problem.to_template(moving), name, "torch", None)[1].passed:
             identities[name] = identity_of(reference, pyramid, to_reference, name, moving, transforms[name])
-    return Alignment(reference, transforms, quality, is_stripped(pyramid, to_reference), identities)
+
+    side_by_side(register_other, list(acquisitions)[1:], in_turn=engine == "ants" or device.type != "cpu")
+    first_of = {name: first for first, names in acquisitions.items() for name in names}
+    return Alignment(
+        reference,
+        {name: transforms[first] for name, first in first_of.items()},
+        {name: quality[first] for name, first in first_of.items()},
+        is_stripped(pyramid, to_reference),
+        {name: identities[name] for name in acquisitions if name in identities},
+    )
 
 
 def register_beside(

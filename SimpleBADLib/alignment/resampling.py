@@ -1,7 +1,7 @@
 """Linear interpolation that never mixes covered voxels with padding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch.nn.functional import grid_sample
 
 from ..io.grids import Grid, affine, apply, bounding_box
 from ..io.scans import Scan
+from ..runtime.threads import side_by_side
 from .template import HALF, Region
 
 _POINTS_PER_BLOCK = {True: 1 << 18, False: 1 << 22}  # by whether the device is a CPU
@@ -39,11 +40,13 @@ class _Interpolator:
     end to end as one tall image, with the next slice as its second channel.
     """
 
-    def __init__(self, values: torch.Tensor, covered: torch.Tensor, source: Grid) -> None:
-        """`values` is (channels, z, y, x), and 0 where not covered."""
-        depth, height, width = covered.shape
-        self._volumes = values.new_zeros(len(values) + 1, depth + 3, height + 2, width + 2)  # in a rim of padding
-        self._volumes[:-1, 1:-2, 1:-1, 1:-1], self._volumes[-1, 1:-2, 1:-1, 1:-1] = values, covered
+    def __init__(self, values: torch.Tensor, covered: torch.Tensor | None, source: Grid) -> None:
+        """`values` is (channels, z, y, x), and 0 where not covered. Without `covered`, those zeros count as values."""
+        layers, (depth, height, width) = [*values] if covered is None else [*values, covered], source.shape
+        self._volumes = values.new_zeros(len(layers), depth + 3, height + 2, width + 2)  # in a rim of padding
+        for volume, layer in zip(self._volumes, layers, strict=True):
+            volume[1:-2, 1:-1, 1:-1] = layer
+        self._is_weighted = covered is not None
         self._to_index = affine(np.eye(3), 1) @ source.to_index
 
     def on(self, box: Grid, to_source: np.ndarray) -> torch.Tensor:
@@ -67,6 +70,8 @@ class _Interpolator:
             pair = grid_sample(tall, points, "bilinear", "border", False)[:, :, 0]
             torch.lerp(pair[:, 0], pair[:, 1], upper_share.view(BATCHES, -1), out=out)
         sampled = sampled.flatten(1)[:, :count]
+        if not self._is_weighted:
+            return sampled
         weight = torch.threshold_(sampled[-1], HALF, torch.nan)
         return sampled[:-1].div_(weight)
 
@@ -83,9 +88,15 @@ def _coordinates(matrix: np.ndarray, box: Grid, like: torch.Tensor) -> torch.Ten
     return result
 
 
+def unravelled(flat: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """(3, n): the z, y and x of flat indices. torch's own function first imports sympy, which takes half a second."""
+    rows = flat // shape[2]
+    return torch.stack([rows // shape[1], rows % shape[1], flat % shape[2]])
+
+
 def voxel_indices(flat: torch.Tensor, grid: Grid) -> torch.Tensor:
     """The (x, y, z) of flat indices, as floats."""
-    return torch.stack(torch.unravel_index(flat, grid.shape)[::-1]).float().T
+    return unravelled(flat, grid.shape).flip(0).float().T
 
 
 def _slab_depth(shape: Sequence[int], device: torch.device) -> int:
@@ -99,6 +110,34 @@ def scan_in_region(scan: Scan, transform: np.ndarray, region: Region, device: to
     return torch.cat(
         [interpolator.on(box, transform)[0].index_select(0, inside) for box, inside in _slabs(region, device)]
     )
+
+
+def scans_in_region(
+    scans: Mapping[str, Scan], transforms: Mapping[str, np.ndarray], region: Region, device: torch.device
+) -> torch.Tensor:
+    """The same for several, as (sequences, voxels)."""
+    values = torch.empty(len(scans), len(region.indices), device=device)
+    rows, _ = dict(zip(scans, values, strict=True)), _slabs(region, device)  # before the threads each make them
+
+    def fill(name: str) -> None:
+        rows[name].copy_(scan_in_region(scans[name], transforms[name], region, device))
+
+    side_by_side(fill, scans, in_turn=device.type != "cpu")
+    return values
+
+
+def scan_on_grid(
+    scan: Scan, target: Grid, to_scan: np.ndarray, dtype: torch.dtype, device: torch.device
+) -> torch.Tensor:
+    """(z, y, x) for viewing, with 0 where it is not covered."""
+    interpolator = _Interpolator(torch.from_numpy(scan.values).to(device)[None], None, scan.grid)
+    result = torch.empty(target.shape, dtype=dtype, device=device)
+    depth, (slices, rows, columns) = _slab_depth(target.shape, device), target.shape
+    for start in range(0, slices, depth):
+        box = slice(start, min(start + depth, slices)), slice(0, rows), slice(0, columns)
+        values = interpolator.on(target.cropped(box), to_scan).view(-1, rows, columns)
+        result[box] = values if dtype.is_floating_point else values.round_()
+    return result
 
 
 @lru_cache(4)

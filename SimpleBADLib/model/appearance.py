@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from ..alignment.resampling import voxel_indices
+from ..alignment.resampling import unravelled, voxel_indices
 from ..alignment.template import Region, model_grid, template_on
 from ..core.sequence_kinds import BRIGHT
 from ..core.sequences import kind_of
@@ -40,7 +40,7 @@ def _landmarks(region: Region) -> dict[str, torch.Tensor]:
     flat = {"anywhere": region.indices[::_ANYWHERE_STEP].contiguous()}
     for name, mask in masks.items():
         chosen = sample_of(mask & region.mask[::ratio, ::ratio, ::ratio], _LANDMARK_VOXELS)
-        flat[name] = flattened(ratio * torch.stack(torch.unravel_index(chosen, grid.shape)), region.mask.shape)
+        flat[name] = flattened(ratio * unravelled(chosen, grid.shape), region.mask.shape)
     flat["beside white"] = flat["white"] + _PAIR_MM // region.spacing * region.grid.size[0]
     return {name: torch.searchsorted(region.indices, indices) for name, indices in flat.items()}
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..alignment.aligned_study import AlignedStudy
-from ..alignment.resampling import resample_volumes
+from ..alignment.resampling import resample_volumes, scan_on_grid
 from ..alignment.template import Region, model_grid
 from ..core.errors import InputError
 from ..core.notices import NOTE, Notice
@@ -16,9 +16,11 @@ from ..core.sequences import canonical_name
 from ..core.study_record import StudyRecord, aligned_file, map_file
 from ..io.grids import Grid, apply
 from ..io.scans import Scan
+from ..runtime.threads import side_by_side
 from .folders import Images
 
 _NOTABLE_MOVE_MM = 1.0
+_SAMPLE_STEP = 97
 # The brain's left, right, front, back, top and bottom in the template, where a turn of the head shows most.
 _BRAIN_ENDS = np.array([(70, 25, 5), (-70, 25, 5), (0, -70, 5), (0, 103, 0), (0, 25, 80), (0, 60, -58)])
 
@@ -84,14 +86,17 @@ def moved_sequences(record: StudyRecord, study: AlignedStudy, space: MapSpace) -
     """Over a scan taken after the head had moved, a viewer would show the maps in the wrong place."""
     if space.from_template is None:
         return {}, []
-    images, moves = {}, []
-    for name, scan in study.scans.items():
-        transform = study.alignment.transforms[name]
-        ends, ends_in_maps = apply(transform, _BRAIN_ENDS), apply(space.from_template, _BRAIN_ENDS)
-        if (moved := np.linalg.norm(ends - ends_in_maps, axis=1).max()) > _NOTABLE_MOVE_MM:
-            to_scan = transform @ np.linalg.inv(space.from_template)
-            images[aligned_file(name)] = _resampled(scan, space.grid, to_scan, study.device), space.grid
-            moves.append(f"{name} {moved:.1f} mm")
+    transforms, ends = study.alignment.transforms, apply(space.from_template, _BRAIN_ENDS)
+    apart = {name: np.linalg.norm(apply(transforms[name], _BRAIN_ENDS) - ends, axis=1).max() for name in study.scans}
+    moved, to_template = [name for name in apart if apart[name] > _NOTABLE_MOVE_MM], np.linalg.inv(space.from_template)
+
+    def aligned(name: str) -> tuple[str, tuple[np.ndarray, Grid]]:
+        scan = study.scans[name]
+        values = scan_on_grid(scan, space.grid, transforms[name] @ to_template, _smallest_type(scan), study.device)
+        return aligned_file(name), (values.cpu().numpy(), space.grid)
+
+    images = dict(side_by_side(aligned, moved, in_turn=study.device.type != "cpu"))
+    moves = [f"{name} {apart[name]:.1f} mm" for name in moved]
     text = (
         f"The head moved between sequences. The maps lie on {record.map_sequence}, and the others are up to this far "
         f"from it: {', '.join(moves)}. The report and the panel allow for that."
@@ -100,10 +105,8 @@ def moved_sequences(record: StudyRecord, study: AlignedStudy, space: MapSpace) -
     return images, [Notice("head_moved", NOTE, text, detail)] if images else []
 
 
-def _resampled(scan: Scan, grid: Grid, to_scan: np.ndarray, device: torch.device) -> np.ndarray:
+def _smallest_type(scan: Scan) -> torch.dtype:
     """A scan of whole numbers stays one, which takes half the space and time."""
-    values = torch.from_numpy(scan.values).to(device)
-    moved = resample_volumes(values[None], scan.grid, grid, to_scan)[0].nan_to_num_()
-    sample = values.flatten()[::97]
-    is_short = torch.equal(sample, sample.round()) and values.abs().max() <= torch.iinfo(torch.int16).max
-    return (moved.round_().short() if is_short else moved).cpu().numpy()
+    sample, limits = scan.values.ravel()[::_SAMPLE_STEP], np.iinfo(np.int16)
+    fits = limits.min <= scan.values.min() and scan.values.max() <= limits.max
+    return torch.int16 if fits and (sample == sample.round()).all() else torch.float32

@@ -1,9 +1,8 @@
 """The one way in which a verb works through a cohort. It resumes, isolates failures and reports progress."""
 
-import math
 import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,10 +14,9 @@ from ..core.errors import InputError, OutOfMemoryError
 from ..core.progress import Listener, Stage, failure_of, ignore
 from .cluster import on_cluster
 from .job import Job, attempt
+from .threads import MOST_AT_ONCE, share_cores, thread_pool
 
-# Bounds the memory. Threads also share one interpreter, so further cores go to the threads of each study instead.
-_MOST_STUDIES_AT_ONCE = 4
-_MOST_IMAGES_AT_ONCE = 12
+_MOST_IMAGES_AT_ONCE = 12  # bounds the memory
 
 
 @dataclass
@@ -67,14 +65,8 @@ class Runner:
             return on_cluster(self.scheduler, self.device_name, job, studies, shared, self.listener)
         images = max([1, *map(job.image_count, studies.values())])
         alone = self.device.type != "cpu" or job.fills_the_machine
-        at_once = 1 if alone else min(_MOST_STUDIES_AT_ONCE, max(1, _MOST_IMAGES_AT_ONCE // images))
+        at_once = 1 if alone else min(MOST_AT_ONCE, max(1, _MOST_IMAGES_AT_ONCE // images))
         return _within_memory(job, list(studies.values()), at_once)
-
-
-def share_cores(cores: int, most_at_once: int) -> tuple[int, int]:
-    """How many studies run at once, and on how many threads each."""
-    at_once = cores // math.ceil(cores / most_at_once)
-    return at_once, cores // at_once
 
 
 def _within_memory(job: Job, studies: list[Any], at_once: int) -> Generator[Any, None, None]:
@@ -93,8 +85,7 @@ def _on_threads(job: Job, studies: Sequence[Any], most_at_once: int) -> Generato
     if len(studies) <= 1:
         yield from (attempt(job.read, job.finish, study) for study in studies)
         return
-    cores = torch.get_num_threads()
-    at_once, threads = share_cores(cores, min(most_at_once, len(studies)))
+    at_once, threads = share_cores(torch.get_num_threads(), min(most_at_once, len(studies)))
     turn, stopped = threading.Semaphore(at_once), threading.Event()
 
     def in_turn(inputs: Any) -> Any:
@@ -104,10 +95,8 @@ def _on_threads(job: Job, studies: Sequence[Any], most_at_once: int) -> Generato
             return job.finish(inputs)
 
     # The one thread more reads the next study while the others compute.
-    pool = ThreadPoolExecutor(at_once + 1, initializer=torch.set_num_threads, initargs=(threads,))
-    try:
-        yield from pool.map(lambda study: attempt(job.read, in_turn, study), studies)
-    finally:
-        stopped.set()
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)  # threads that start later take the number that was set last
+    with thread_pool(at_once + 1, threads) as pool:
+        try:
+            yield from pool.map(lambda study: attempt(job.read, in_turn, study), studies)
+        finally:
+            stopped.set()

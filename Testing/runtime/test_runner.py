@@ -7,7 +7,8 @@ import torch
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.core.progress import Stage, ignore
 from SimpleBADLib.runtime import devices
-from SimpleBADLib.runtime.runner import Runner, share_cores
+from SimpleBADLib.runtime.runner import Runner
+from SimpleBADLib.runtime.threads import share_cores, side_by_side
 
 CPU = torch.device("cpu")
 STUDIES = [SimpleNamespace(id=str(number)) for number in range(6)]
@@ -109,3 +110,12 @@ def test_a_study_that_runs_out_of_memory_is_tried_again_alone_and_then_fails_alo
 
     outcomes = outcomes_of(work)
     assert "too little memory" in outcomes.pop(3) and outcomes == [1] * 5
+
+
+def test_pieces_of_one_study_share_the_cores_and_keep_their_order():
+    both = threading.Barrier(2, timeout=PATIENCE)
+    assert side_by_side(lambda item: (both.wait() >= 0, item, torch.get_num_threads()), "ab") == [
+        (True, "a", 1),
+        (True, "b", 1),
+    ]
+    assert torch.get_num_threads() == 2 and side_by_side(str, []) == []

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import torch
 
-from ...alignment.resampling import scan_in_region
+from ...alignment.resampling import scans_in_region
 from ...alignment.skull import inside_skull, skull_box, skull_grid
 from ...alignment.template import template_on
 from ...core.sequences import kind_of
@@ -141,8 +141,7 @@ def flair_row(sequences: list[str]) -> int | None:
 
 def on_skull_box(scans: Mapping[str, Scan], transforms: Mapping[str, np.ndarray], device: torch.device) -> torch.Tensor:
     region = inside_skull(reading_spacing(scans))
-    rows = [scan_in_region(scan, transforms[name], region, device) for name, scan in scans.items()]
-    return in_skull_box(torch.stack(rows), region.spacing)
+    return in_skull_box(scans_in_region(scans, transforms, region, device), region.spacing)
 
 
 @cache

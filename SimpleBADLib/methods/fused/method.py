@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -83,7 +84,8 @@ class Fused(Method):
             head, expected or head.expectation, head.scans if spacing == VOXEL_MM else scans, spacing
         )
         scores = volume.flatten()[region.indices.to(volume.device)]
-        return ScoreMap(scores, study.values.isfinite().any(0), volume, tissue, evidence=evidence)
+        covered = ~reduce(torch.fmax, study.values).isnan()
+        return ScoreMap(scores, covered, volume, tissue, evidence=evidence)
 
     @staticmethod
     def study_score(scores: torch.Tensor) -> float:

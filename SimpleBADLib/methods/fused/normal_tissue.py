@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ...alignment.resampling import unravelled
 from ...alignment.skull import skull_box, skull_grid
 from ...alignment.template import model_grid
 from ...io.grids import Grid
@@ -24,7 +25,7 @@ class ExpectedTissue:
         """The signed deviations (sequences, n) at flat indices of the model's grid, NaN where not examined."""
         box = voxels.new_tensor([[axis.start, axis.stop - 1] for axis in skull_box(self.spacing)])
         first, last = box[:, :1], box[:, 1:]
-        fine = torch.stack(torch.unravel_index(voxels, model_grid(self.spacing).shape)).clamp(first, last) - first
+        fine = unravelled(voxels, model_grid(self.spacing).shape).clamp(first, last) - first
         coarse = fine * self.spacing // int(VOXEL_MM)
         return (self.scans[:, *fine] - self.expectation.mean[:, *coarse]) / self.expectation.spread[:, *coarse]
 

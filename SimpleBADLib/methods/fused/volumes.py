@@ -9,6 +9,7 @@ from torch.nn.functional import interpolate
 from ...alignment.filters import along_axes, gaussian_matrix
 
 VOXEL_MM = 2.0  # of the fitted anatomy and the deviations
+_SLICES_AT_ONCE = 8
 _GOLDEN = 2654435761  # Fibonacci hashing
 
 
@@ -25,8 +26,14 @@ def halved(values: torch.Tensor) -> torch.Tensor:
 
 def halved_where_covered(values: torch.Tensor) -> torch.Tensor:
     """NaN, in and out, marks what is not covered."""
-    coverage = halved((~values.isnan()).to(values.dtype))
-    return halved(values.nan_to_num()) / coverage.where(coverage >= 0.5, torch.nan)
+    halves = values.new_empty(*values.shape[:-3], *(size // 2 for size in values.shape[-3:]))
+    # A few slices at a time stay in the processor's cache.
+    fine, coarse = values.reshape(-1, *values.shape[-2:]), halves.view(-1, *halves.shape[-2:])
+    step = _SLICES_AT_ONCE if values.is_cpu else len(coarse)
+    for slab, out in zip(fine.split(2 * step), coarse.split(step), strict=True):
+        coverage = halved(torch.eq(slab, slab, out=torch.empty_like(slab)))  # NaN is not equal to itself
+        torch.div(halved(slab.nan_to_num()), coverage.where(coverage >= 0.5, torch.nan), out=out)
+    return halves
 
 
 @cache
