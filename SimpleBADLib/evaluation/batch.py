@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..alignment.aligned_study import load_study
+from ..core.documents import digest
 from ..core.errors import InputError
 from ..core.evaluation_record import STUDIES_FOLDER
 from ..core.notices import Notice
@@ -70,7 +71,7 @@ class Measuring(FolderJob):
         StoredStudy.write(self._voxels_file(inputs), measures, voxels)
 
     def _voxels_file(self, inputs: StudyInputs) -> Path:
-        return self.out.parent / WORK_FOLDER / f"{self.recipe(inputs)}.safetensors"
+        return self.out.parent / WORK_FOLDER / f"{digest(self.recipe(inputs), self.plan.rescores)}.safetensors"
 
 
 @dataclass(frozen=True)

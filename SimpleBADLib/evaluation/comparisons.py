@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from scipy.stats import wilcoxon
+import scipy  # which loads its slow `stats` on first use
 
 from .bootstrap import percentile_interval
 
@@ -68,7 +68,7 @@ def _test(family: Family, first: str, second: str, differences: np.ndarray, leve
     differences = np.where(np.abs(differences) < _ROUNDING, 0, differences)
     mean = float(differences.mean())
     if not family.bootstrapped:
-        p = float(wilcoxon(differences, method="approx").pvalue) if differences.any() else 1.0
+        p = float(scipy.stats.wilcoxon(differences, method="approx").pvalue) if differences.any() else 1.0
         return Comparison(family.measure, first, second, "wilcoxon", mean, p, level, p < level)
     low, high = percentile_interval(differences, level)
     smaller_tail = min((differences <= 0).sum(), (differences >= 0).sum())

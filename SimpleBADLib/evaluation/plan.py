@@ -31,6 +31,7 @@ class EvaluationPlan:
     labels: list[str]
     label_file: Path | None
     unmasked_is_healthy: bool
+    rescores: bool = True  # each patient without the lesion, which the audit compares with healthy studies
 
     @property
     def titles(self) -> dict[str, str]:

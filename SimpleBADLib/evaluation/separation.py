@@ -1,8 +1,8 @@
 """How well one quantity alone tells the pathological studies from the healthy."""
 
 import numpy as np
+import scipy
 import torch
-from scipy.stats import fisher_exact, mannwhitneyu
 
 from ..core.evaluation_record import Separation
 from .bootstrap import SEED
@@ -22,7 +22,8 @@ def separation(name: str, values: np.ndarray, truth: np.ndarray) -> Separation |
     ranking = rank(torch.from_numpy(values), torch.from_numpy(truth))
     healthy, pathological = values[~truth], values[truth]
     exact = len(np.unique(values)) == len(values) <= _EXACT_UP_TO
-    p = mannwhitneyu(pathological, healthy, method="exact" if exact else "asymptotic").pvalue if np.ptp(values) else 1
+    method = "exact" if exact else "asymptotic"
+    p = scipy.stats.mannwhitneyu(pathological, healthy, method=method).pvalue if np.ptp(values) else 1
     detail = f"median {np.median(healthy):.3g} in healthy, {np.median(pathological):.3g} in pathological"
     return Separation(name, ranking.auc, ranking.ap, float(p), "Mann-Whitney", len(healthy), len(pathological), detail)
 
@@ -45,7 +46,7 @@ def _categories(name: str, levels: np.ndarray, codes: np.ndarray, truth: np.ndar
     """Each study scores the share of pathological studies in its category, which is optimistic for many categories."""
     sizes, positives = np.bincount(codes), np.bincount(codes, truth).astype(int)
     if len(levels) == 2:
-        test, p = "Fisher's exact", fisher_exact([sizes - positives, positives]).pvalue
+        test, p = "Fisher's exact", scipy.stats.fisher_exact([sizes - positives, positives]).pvalue
     else:
         shuffled = np.random.default_rng(seed).multivariate_hypergeometric(sizes, int(truth.sum()), _PERMUTATIONS)
         as_extreme = (shuffled**2 / sizes).sum(1) >= (positives**2 / sizes).sum() - 1e-9

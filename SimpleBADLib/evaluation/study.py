@@ -1,6 +1,7 @@
 """Takes one test study through the pipeline, and measures the result against its mask."""
 
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ from .report.case import case_picture
 from .study_measures import StudyMeasures, StudyVoxels, measure_row
 
 _NOTABLY_UNEXAMINED = 0.05
+_QUARTILE_STEP = 17
 
 
 def evaluate_study(
@@ -41,7 +43,7 @@ def evaluate_study(
     result, values = pipeline.result(scored), dict(zip(study.sequences, scored.study.values, strict=True))
     record, shown = result.record, best_to_show(values)
     in_region = [found.scores for found in scored.maps.values() if found.volume is None]
-    examined = torch.stack(in_region or [values[shown]]).isfinite().any(0)
+    examined = ~reduce(torch.fmax, in_region or [values[shown]]).isnan()
 
     placed = {name: locate(given.path, given.grid, None, study) for name, given in inputs.maps.items()}
     users = {name: _in_region(given, placed[name], region, examined) for name, given in inputs.maps.items()}
@@ -79,6 +81,7 @@ def evaluate_study(
             volume, grid, to_map = direct.get(row) or (on_model, region.grid, np.eye(4))
             nearest = row == INTENSITY
             measures.rows[row].ap_whole_image = _whole_image_ap(truth, volume.to(study.device), grid, to_map, nearest)
+    if truth and plan.rescores:
         with suppress(InputError):  # the margin leaves nothing to score
             for row, found in pipeline.score(study.without(region.to_volume(margin, False))).maps.items():
                 measures.rows[row].score_rescored = plan.study_score(row, found.scores)
@@ -107,7 +110,7 @@ def _plain_intensity(values: torch.Tensor, region: Region) -> torch.Tensor:
     """Within the brain, in interquartile ranges above its median, so that studies can be pooled."""
     brain = template_region("brain", region.spacing).mask[region.mask].to(values.device)
     values = values.where(brain, torch.nan)
-    low, middle, high = values.nanquantile(values.new_tensor([0.25, 0.5, 0.75]))
+    low, middle, high = values[::_QUARTILE_STEP].nanquantile(values.new_tensor([0.25, 0.5, 0.75]))
     return (values - middle) / (high - low).clamp(min=1e-6)
 
 

@@ -11,6 +11,7 @@ from ..evaluation.plan import EvaluationPlan, map_folders, masks_stand_for_label
 from ..evaluation.run import EvaluationResult, evaluate_cohort
 from ..io.cohorts.selection import Input, as_path, select
 from ..io.masks import read_label_file
+from ..io.study import PATHOLOGICAL
 from ..pipeline import Pipeline
 from ..runtime.devices import on_device
 from ..runtime.locks import sole_writer_of, sweep
@@ -45,7 +46,8 @@ def evaluate(source: Input, out: PathLike, *, progress: Listener = ignore, **opt
     def run(device: torch.device) -> EvaluationResult:
         pipeline = Pipeline.of(chosen.shared_with(ExamineOptions), device, chosen.region)
         maps, labels = map_folders(chosen.maps, pipeline.methods), as_names(chosen.labels)
-        plan = EvaluationPlan(pipeline, maps, labels, label_file, masks_stand_for_labels(selection))
+        may_have_controls = any(study.label != PATHOLOGICAL for study in selection.studies)
+        plan = EvaluationPlan(pipeline, maps, labels, label_file, masks_stand_for_labels(selection), may_have_controls)
         runner = Runner(device, chosen.scheduler, chosen.device, progress)
         return evaluate_cohort(selection, plan, folder, chosen.draws, chosen.seed, runner)
 

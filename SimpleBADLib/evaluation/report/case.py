@@ -14,6 +14,7 @@ CASE_PICTURE = "case.png"
 
 _OWN_SCALE = (0.99, 0.9999)  # quantiles, for a map that has no threshold
 _TILES_PER_ROW = 7
+_SAMPLE_STEP = 17
 
 
 def case_picture(
@@ -27,12 +28,15 @@ def case_picture(
     """All are (voxels,), and the first image is the scan. The slice has the most lesion, or the highest scores."""
     scan = next(iter(images.values()))
     interest = lesion.float() if lesion.any() else next(iter(maps.values()), scan.isfinite().float()).nan_to_num()
-    index = int(region.to_volume(interest).square().sum((1, 2)).argmax())
+    counts = region.mask.flatten(1).count_nonzero(1).tolist()  # a slice's voxels follow each other in the region
+    index = int(torch.stack([part.square().sum() for part in interest.split(counts)]).argmax())
 
     def section(values: torch.Tensor) -> np.ndarray:
-        return cut(region.to_volume(values.float(), torch.nan).cpu().numpy(), "axial", index)
+        plane = np.full(region.mask.shape[1:], np.nan, np.float32)
+        plane[region.mask[index].numpy()] = values.split(counts)[index].cpu().numpy()
+        return cut(plane[None], "axial", 0)
 
-    limits = grey_range(scan.cpu().numpy())
+    limits = grey_range(scan[::_SAMPLE_STEP].cpu().numpy())
     pictures = [(title, in_grey(section(values), limits)) for title, values in images.items()]
     title, background = pictures[0]
     pictures[0] = title, with_outline(background, section(lesion) > 0.5, (0.1, 0.9, 0.4))

@@ -90,7 +90,7 @@ class Fused(Method):
     @staticmethod
     def study_score(scores: torch.Tensor) -> float:
         """The strength of the first finding, or of what came nearest to being one."""
-        return np.nan if scores.isnan().all() else float(scores.nan_to_num().max())
+        return float(np.fmax.reduce(scores.cpu().numpy(), axis=None))
 
     @classmethod
     def scale(cls, card: ModelCard | None, sequences: Sequence[str]) -> DisplayScale:
