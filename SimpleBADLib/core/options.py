@@ -151,6 +151,7 @@ class ExamineOptions(ScoreOptions):
     )
     z_maps: bool = _switch("also give each sequence's signed z-map")
     normal_ranges: bool = _switch("also give each sequence's normal range, for the panel")
+    maps_only: bool = _switch("leave out the report and the aligned sequences, as the panel does")
     identify: bool = _switch("name the study and its files in the report")
     prior: Any = option(
         None, "an earlier exam of the same patient, to compare with", nargs="+", action="extend", metavar="INPUT"

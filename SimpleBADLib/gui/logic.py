@@ -74,7 +74,7 @@ class Logic:
         `contrastUnstated` are the T1 and its rivals, if their voxels must tell which is before and after contrast.
         """
         card = _card_for(model, choices)
-        choices.setdefault("normal_ranges", True)
+        choices = {"normal_ranges": True, "maps_only": True} | choices
         named = {sequences.canonical_name(name): scan for name, scan in scans.items() if scan is not None}
         volumes = {name: _as_volume(scan) for name, scan in named.items() if not card or name in card.sequences}
         if not volumes:
@@ -171,6 +171,7 @@ class Logic:
         """Sets the sequence under it and any of `method`, `opacity`, `visible` (the map), `outlined` and `shaded`."""
         for name in choices:
             options.require_choice("choice", name, ("method", "opacity", "visible", "outlined", "shaded"))
+        options.require_choice("method", choices.get("method", result.method), result.maps)
         result.set_display(**choices)
         if over is not None:
             options.require_choice("sequence", over, result.scans)

@@ -52,9 +52,10 @@ def assemble(
         if found.volume is not None:
             volumes[name] = space.carried(found.volume[None], region.grid)[0]
     images = space.images(volumes) | _examined({name: volumes[name] for name in maps}, space.grid)
-    aligned, notices = moved_sequences(record, study.aligned, space)
-    images |= aligned
-    record.add_notices(notices)
+    if not options.maps_only:
+        aligned, notices = moved_sequences(record, study.aligned, space)
+        images |= aligned
+        record.add_notices(notices)
 
     shown = None
     if findings and record.finding_method:
@@ -76,7 +77,11 @@ def assemble(
             record.sequences[name] = file = f"scan_{name}.nrrd"
             images[file] = resampled(scan.values, scan.grid.to_index, scan.stored_grid, order=0), scan.stored_grid
     notes = ReportNotes.of(record, describe_model(card))
-    return Result(record, images, notes, lambda: as_html(study_report(record, notes, scans, shown, options.identify)))
+
+    def report() -> str:
+        return "" if options.maps_only else as_html(study_report(record, notes, scans, shown, options.identify))
+
+    return Result(record, images, notes, report)
 
 
 def _examined(volumes: Mapping[str, torch.Tensor], grid: Grid) -> Images:

@@ -123,7 +123,8 @@ class Result:
     def write_into(self, folder: Path) -> None:
         with writing(folder, self.images):
             self._notes.save(folder)
-            (folder / REPORT_FILE).write_text(self.report, encoding="utf-8")
+            if self.report:
+                (folder / REPORT_FILE).write_text(self.report, encoding="utf-8")
             if self.findings is not None:
                 write_findings_table(folder / FINDINGS_TABLE, self.findings, self.record.sequences)
         write_record(folder, self.record)

@@ -49,7 +49,7 @@ def test_an_oblique_left_handed_study_gives_the_same_maps_and_findings(user, tmp
     files = {name: tmp_path / f"{name}.nii.gz" for name in ("T2", "FLAIR")}
     shown = user.logic.detect(files, spacing=2).wait()
     expected = SimpleBADLib.examine(files, spacing=2)
-    assert shown.record.transforms == expected.record.transforms
+    assert "report.html" not in shown.record.files and shown.record.transforms == expected.record.transforms
     assert shown.record.findings == expected.findings and expected.findings
     fused = slicer.util.arrayFromVolume(shown.maps["fused"])
     assert np.array_equal(fused, sitk.GetArrayViewFromImage(expected.maps["fused"]))

@@ -90,6 +90,17 @@ def test_the_normal_ranges_of_any_number_of_sequences_are_saved(user, stored, tm
     assert np.array_equal(slicer.util.arrayFromVolume(user.result.node.GetNodeReference("ranges")), ranges)
 
 
+def test_a_scene_that_is_added_to_another_leaves_its_segmentations_alone(user, findings, tmp_path):
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    tint_id = findings.result.tint.GetID()
+    slicer.mrmlScene.Clear()
+    own = slicer.mrmlScene.AddNewNodeByClassWithID("vtkMRMLSegmentationNode", "mine", tint_id)
+    own.GetSegmentation().AddEmptySegment("liver")
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), False)
+    user.logic.show(user.result)
+    assert user.result.tint is not own and own.GetSegmentation().GetSegment("liver")
+
+
 def test_a_scene_of_the_first_release_opens_with_its_review(user, tmp_path):
     releases.run_with(releases.check_out(releases.FORMAT_1, tmp_path / "release"), SAVE_WITH_RELEASE, tmp_path)
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)

@@ -82,7 +82,7 @@ class FindingsTable:
             controls.set_tip(table.horizontalHeaderItem(index), f"{column.tip}. Click to sort.")
             header.setSectionResizeMode(index, qt.QHeaderView.Fixed if column.widest else qt.QHeaderView.Stretch)
             if column.widest:
-                header.resizeSection(index, table.fontMetrics().horizontalAdvance(column.widest) + _CELL_MARGINS + 2)
+                header.resizeSection(index, table.fontMetrics().boundingRect(column.widest).width() + _CELL_MARGINS + 2)
         header.connect("sectionClicked(int)", self._sort_by)
         header.connect("sectionResized(int,int,int)", lambda *_: self._fit_rows())
         table.connect("itemSelectionChanged()", picked)

@@ -4,11 +4,13 @@ All findings and candidates are in one label volume. Its colour table alone deci
 the sensitivity slider changes no voxel.
 """
 
+from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
 import slicer
 
+from ...core.errors import InputError
 from ...core.review import ACCEPTED, REJECTED, UNREVIEWED
 from . import nodes, numbers, segments
 from .nodes import Node, Volume
@@ -64,7 +66,7 @@ def _restyle_segments(result: Result, colours: dict[int, numbers.Colour]) -> dic
     if not (segmentation := result.segmentation):
         return {}
     shown, display = {}, segmentation.GetDisplayNode()
-    with slicer.util.NodeModify(display):
+    with slicer.util.NodeModify(display), suppress(InputError):  # a warp, which the export reports
         for key, mask in segments.masks_of(segmentation, result.outlines).items():
             if (number := segments.number_of(key)) is not None:
                 display.SetSegmentVisibility(key, number in colours)

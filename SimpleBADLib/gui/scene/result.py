@@ -102,7 +102,9 @@ class Result:
 
     @property
     def tint(self) -> Node | None:
-        return self.node.GetNodeReference("tint")
+        """It refers to the result, not the reverse: a saved reference to an unsaved node could fall on the user's."""
+        tints = nodes.with_role("vtkMRMLSegmentationNode", "tint")
+        return next((tint for tint in tints if tint.GetNodeReference(ROLE) is self.node), None)
 
     @property
     def outline(self) -> Node | None:
@@ -242,8 +244,8 @@ class Result:
             nodes.release(self.segmentation)
             self.segmentation.SetDisplayVisibility(False)
         tree = nodes.hierarchy()
-        own = [*self.layers, *self.corrections.values(), self.outline, self.lesion]
-        own += map(self.node.GetNodeReference, ("ranges", "tint", "heat", "shade", "verdictColours"))
+        own = [*self.layers, *self.corrections.values(), self.outline, self.lesion, self.tint]
+        own += map(self.node.GetNodeReference, ("ranges", "heat", "shade", "verdictColours"))
         folders = {tree.GetItemParent(item) for node in own if node and (item := tree.GetItemByDataNode(node))}
         for node in [*own, self.node]:
             nodes.remove(node)

@@ -13,7 +13,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 from ...core.errors import InputError
 from . import geometry, nodes
 from .nodes import Node, Volume
-from .result import Result
+from .result import ROLE, Result
 
 _LABELMAP = slicer.vtkSegmentationConverter.GetBinaryLabelmapRepresentationName()
 
@@ -80,9 +80,11 @@ def create(result: Result, role: str, name: str, derived: bool = False) -> Node:
     segmentation.GetDisplayNode().SetSaveWithScene(not derived)
     segmentation.GetDisplayNode().SetSliceIntersectionThickness(2)
     segmentation.SetAndObserveTransformNodeID(layer.GetTransformNodeID())
-    if not derived:
+    if derived:
+        segmentation.SetNodeReferenceID(ROLE, result.node.GetID())
+    else:
         nodes.put_beside(layer, segmentation)
-    result.refer(role, segmentation)
+        result.refer(role, segmentation)
     return segmentation
 
 
