@@ -126,9 +126,9 @@ class Pipeline:
     def result(self, scored: ScoredStudy, prior: ScoredStudy | None = None) -> Result:
         record, findings, change = self._record(scored), None, None
         if name := finding_method(scored.maps):
-            exam, threshold = self._exam(scored, name), record.scales[name].threshold
+            exam, threshold = self.exam(scored, name), record.scales[name].threshold
             if prior:
-                change = follow_up(self._exam(prior, name), exam, threshold, self.options)
+                change = follow_up(self.exam(prior, name), exam, threshold, self.options)
                 record.prior = change.prior
                 record.add_notices(change.notices)
             findings = change.findings if change else find(exam.score_map, exam.study, threshold, exam.healthy_rate)
@@ -136,7 +136,7 @@ class Pipeline:
         z = self._z_scores(scored) if self.options.z_maps else None
         return assemble(record, scored.study, scored.maps, findings, z, self.card, self.options, change)
 
-    def _exam(self, scored: ScoredStudy, method: str) -> ScoredExam:
+    def exam(self, scored: ScoredStudy, method: str) -> ScoredExam:
         rate = partial(method_class(method).healthy_rate, self.card, scored.study.aligned.sequences)
         return ScoredExam(scored.study, scored.maps[method], rate)
 

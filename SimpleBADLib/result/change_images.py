@@ -24,7 +24,7 @@ def change_images(follow_up: FollowUp, labels: np.ndarray, space: MapSpace, devi
     to_template = np.eye(4) if space.from_template is None else np.linalg.inv(space.from_template)
     change, share = resample_volumes(volumes, lattice_of(volumes), space.grid, to_template).nan_to_num_()
     change = change.mul_(_STEPS_PER_UNIT).round_().div_(_STEPS_PER_UNIT).add_(0.0)
-    new = np.isin(labels, [finding.number for finding in findings.described if finding.change == NEW], kind="table")
+    new = (labels > 0) & (labels <= sum(finding.change == NEW for finding in findings.described))  # they come first
     changed = (share > 0.5).cpu().numpy() | new | (gone > 0)
     maps = {CHANGE_FILE: change.cpu().numpy(), CHANGED_FILE: changed.view(np.uint8), RESOLVED_FILE: gone}
     return follow_up.images | {file: (values, space.grid) for file, values in maps.items()}

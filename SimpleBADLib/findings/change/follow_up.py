@@ -111,7 +111,7 @@ def _listed(verdicts: Sequence[Verdict], then: ScoredExam, now: ScoredExam, to_p
 def _prior_volume(finding: Finding, verdict: Verdict) -> float | None:
     if verdict.prior_volume_mm3 is None:
         return 0.0 if verdict.change == NEW else None
-    return round(finding.volume_ml * verdict.prior_volume_mm3 / verdict.cluster.outline.volume_mm3, 4)
+    return round(float(finding.volume_ml * verdict.prior_volume_mm3 / verdict.cluster.outline.volume_mm3), 4)
 
 
 def _as_resolved(finding: Finding, peak: np.ndarray, to_patient: np.ndarray) -> Finding:

@@ -144,3 +144,12 @@ def test_a_prior_that_cannot_serve_is_refused(folder, tmp_path, monkeypatch, cap
     monkeypatch.chdir(folder)
     assert main(["detect", source, "--prior", prior, "--out", str(tmp_path / "out")]) == 2
     assert words in capsys.readouterr().err
+
+
+def test_an_exam_against_itself_is_stable_and_pointed_out(folder):
+    result = sb.examine(folder / "now", prior=folder / "now", spacing=2)
+    assert [(one.change, one.prior_volume_ml) for one in result.findings] == [
+        ("stable", pytest.approx(one.volume_ml, rel=0.01)) for one in result.findings
+    ]
+    assert len(result.findings) == 2 and not sitk.GetArrayFromImage(result.image("changed.nii.gz")).any()
+    assert "prior_is_the_same" in [notice.code for notice in result.notices]
