@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -89,7 +90,7 @@ class AlignedStudy:
     def sequences(self) -> list[str]:
         return list(self.scans)
 
-    @property
+    @cached_property
     def after_contrast(self) -> list[str]:
         """The sequences that surely are. An MPRAGE is acquired with or without."""
         return [
@@ -147,6 +148,7 @@ class AlignedStudy:
             id=self.loaded.study.id,
             sequences={name: str(scan.path.absolute()) for name, scan in self.scans.items()},
             reference=self.alignment.reference,
+            after_contrast=self.after_contrast,
             stripped=self.alignment.stripped,
             engine=self.engine,
             spacing=spacing,

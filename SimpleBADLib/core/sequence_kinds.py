@@ -86,7 +86,6 @@ for _kind in (
         (0.7, 0.1),
         reference_rank=8,
         display_rank=5,
-        spot_sign=1,
         only_lesions_are_bright=True,
         is_diffusion=True,
     ),

@@ -95,6 +95,13 @@ class PriorExam:
 
 
 @dataclass
+class Totals:
+    count: int = 0
+    volume_ml: float = 0.0
+    by_location: dict[str, "Totals"] = field(default_factory=dict)  # most findings first
+
+
+@dataclass
 class StudyRecord:
     id: str
     sequences: dict[str, str]  # name -> source file, for those that were used
@@ -120,8 +127,10 @@ class StudyRecord:
     notices: list[Notice] = field(default_factory=list)
     series: dict[str, str] = field(default_factory=dict)  # by sequence, in words that identify nobody
     layouts: dict[str, VoxelLayout] = field(default_factory=dict)  # by sequence; version 0.1 has none
+    after_contrast: list[str] = field(default_factory=list)  # the sequences that surely are
     files: list[str] = field(default_factory=list)  # that were written beside it
     prior: PriorExam | None = None
+    totals: Totals | None = None  # of the findings; version 0.1 has none
     software: str = SOFTWARE
 
     def __post_init__(self) -> None:

@@ -1,17 +1,11 @@
 """The number and volume of a study's findings."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from .change import present
-from .study_record import Finding
+from .study_record import Finding, Totals
 
-
-@dataclass
-class Totals:
-    count: int = 0
-    volume_ml: float = 0.0
-    by_location: dict[str, "Totals"] = field(default_factory=dict)  # most findings first
+LOCATIONS = ("periventricular", "juxtacortical", "deep", "infratentorial", "cortical", "ventricular", "extra-axial")
 
 
 def _summed(findings: list[Finding]) -> Totals:

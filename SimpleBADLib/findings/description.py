@@ -1,15 +1,16 @@
 """Where a finding lies and how large it is."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.distance import pdist
 
 from ..core.study_record import Finding
-from ..io.grids import RAS_TO_LPS, apply
+from ..io.grids import RAS_TO_LPS, apply, in_lps_order
 from .outlines import Outline
-from .regions import region_of, side_of
+from .regions import labels_at, region_of, side_of
+from .sampling import points_in
 
 
 def _half_sphere(count: int) -> np.ndarray:
@@ -19,6 +20,8 @@ def _half_sphere(count: int) -> np.ndarray:
 
 
 _DIRECTIONS = _half_sphere(96)
+_AXIAL_DIRECTIONS = np.stack([wave(np.linspace(0, np.pi, 32, endpoint=False)) for wave in (np.cos, np.sin)])
+_IN_PLANE = np.ones((1, 3, 3), bool) & (np.arange(3) == 1)[:, None, None]
 
 
 def diameter_of(outline: Outline) -> float:
@@ -32,6 +35,19 @@ def diameter_of(outline: Outline) -> float:
     return float(pdist(farthest).max() + outline.grid.spacing.min())
 
 
+def axial_diameter_of(outline: Outline) -> float:
+    """The longest distance across a connected part of it in one of its axial slices, from face to face."""
+    mask, grid = in_lps_order(outline.mask, outline.grid)
+    parts = ndimage.label(mask, _IN_PLANE)[0]
+    edge = mask & ~ndimage.binary_erosion(mask, _IN_PLANE)
+    order = np.argsort(parts[edge], kind="stable")
+    _, in_plane = np.linalg.qr(grid.to_world[:3, :2])
+    along = np.argwhere(edge)[order, :0:-1] @ in_plane.T @ _AXIAL_DIRECTIONS
+    starts = np.flatnonzero(np.diff(parts[edge][order], prepend=0))
+    widths = np.maximum.reduceat(along, starts) - np.minimum.reduceat(along, starts)
+    return float(widths.max() + grid.spacing[:2].min())
+
+
 def describe(
     number: int,
     outline: Outline,
@@ -43,26 +59,18 @@ def describe(
 ) -> Finding:
     """`outline` and its `peak` are in the patient's space, into which `to_patient` takes template points."""
     to_template = np.linalg.inv(to_patient)
-    points = outline.moved(to_template).points
+    points, axial = points_in(outline.moved(to_template)), axial_diameter_of(outline)
     known = {name: round(float(value), 1) for name, value in deviations.items() if np.isfinite(value)}
     return Finding(
         number=number,
         side=side_of(points),
-        region=region_of(points),
+        region=region_of(labels_at(points)),
         strength=round(float(strength), 2),
         peak_mni=apply(RAS_TO_LPS @ to_template, peak).round(1).tolist(),
         peak_ras=apply(RAS_TO_LPS, peak).round(1).tolist(),
-        volume_ml=round(len(points) * abs(float(np.linalg.det(outline.grid.to_world))) / 1000, 4),
-        diameter_mm=round(diameter_of(outline), 1),
+        volume_ml=round(float(outline.volume_mm3) / 1000, 4),
+        diameter_mm=round(max(diameter_of(outline), axial), 1),
         deviations=dict(sorted(known.items(), key=lambda item: -abs(item[1]))),
         healthy_rate=healthy_rate,
+        axial_mm=round(axial, 1),
     )
-
-
-def redescribe(number: int, finding: Finding | None, outline: Outline, to_patient: np.ndarray) -> Finding:
-    """A finding as a reader has redrawn it. One that the reader added has no strength."""
-    if finding is None:
-        return describe(number, outline, outline.middle, to_patient, np.nan, {})
-    peak = apply(RAS_TO_LPS, np.array(finding.peak_ras))
-    new = describe(number, outline, peak if outline.contains(peak) else outline.middle, to_patient, 0, {})
-    return replace(new, strength=finding.strength, deviations=finding.deviations, healthy_rate=finding.healthy_rate)

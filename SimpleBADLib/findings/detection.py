@@ -11,10 +11,9 @@ from ..alignment.template import model_grid
 from ..core.sequence_kinds import DARK
 from ..core.sequences import kind_of
 from ..core.study_record import Finding
-from ..io.grids import apply
 from ..methods.protocol import NormalisedStudy, NormalTissue, ScoreMap
 from .clusters import Cluster, find_clusters
-from .description import describe
+from .describer import Describer
 from .growth import beyond_the_brain, refined
 from .outlines import Outline
 
@@ -24,6 +23,7 @@ class Findings:
     described: list[Finding]  # those that reach the threshold, strongest first
     candidates: list[Finding]  # the weaker ones, numbered on
     outlines: dict[int, Outline]  # of both by number, in the reference's space
+    enhancing: list[Outline] | None = None  # their enhancing parts, if a sequence surely is after contrast
 
     def outlines_of(self, findings: list[Finding]) -> dict[int, Outline]:
         return {finding.number: self.outlines[finding.number] for finding in findings}
@@ -44,15 +44,17 @@ def find(
 ) -> Findings:
     """Describes the `clusters`, which by default are all that the map has."""
     assert score_map.tissue
-    to_patient, findings = study.aligned.to_patient, Findings([], [], {})
+    to_patient = study.aligned.to_patient
+    describer = Describer(score_map.tissue.head, to_patient, study.aligned.after_contrast, score_map.tissue.expectation)
+    enhancing: list[Outline] = []
+    findings = Findings([], [], {}, enhancing if describer.tells_enhancement else None)
     for number, cluster in enumerate(outlined(score_map, study) if clusters is None else clusters, 1):
-        findings.outlines[number] = outline = cluster.outline.moved(to_patient)
-        deviations, peak = _deviations(cluster, study, score_map.tissue), apply(to_patient, cluster.peak)
-        finding = describe(
-            number, outline, peak, to_patient, cluster.strength, deviations, healthy_rate(cluster.strength)
-        )
+        findings.outlines[number] = cluster.outline.moved(to_patient)
+        finding = describer.describe(number, cluster.outline, cluster.peak, cluster.strength, cluster.shown_on)
+        if finding.enhancing_ml and (part := describer.enhancing_part(cluster.outline)):
+            enhancing.append(part.moved(to_patient))
         listed = findings.described if finding.strength >= threshold else findings.candidates
-        listed.append(replace(finding, shown_on=cluster.shown_on))
+        listed.append(replace(finding, healthy_rate=healthy_rate(cluster.strength)))
     return findings
 
 

@@ -5,8 +5,9 @@ from functools import cache
 import numpy as np
 
 from ..core.resources import RESOURCES
-from ..io.grids import Grid, apply
+from ..io.grids import Grid
 from ..io.images import read_image
+from .sampling import values_at
 
 ATLAS = RESOURCES / "atlas" / "regions.nii.gz"
 LOBES = ("frontal", "parietal", "temporal", "occipital")
@@ -57,13 +58,19 @@ def atlas() -> tuple[np.ndarray, Grid]:
     return read_image(ATLAS)
 
 
-def region_of(points: np.ndarray) -> str:
-    """The main regions of template points (n, 3), largest first, or their larger parts if no few regions hold most."""
-    labels, grid = atlas()
-    indices = np.clip(apply(grid.to_index, points).round().astype(int), 0, np.array(grid.size) - 1)
-    found = labels[tuple(indices.T[::-1])]
-    names, share = _main(found, REGIONS)
-    return ", ".join(names if share >= _MOSTLY else _main(_PART_OF[found], list(PARTS))[0])
+def labels_of(*names: str) -> list[int]:
+    """The atlas's labels of regions, or of all regions in a larger part."""
+    return [REGIONS.index(region) for name in names for region in PARTS.get(name, (name,))]
+
+
+def labels_at(points: np.ndarray) -> np.ndarray:
+    return values_at(*atlas(), points)
+
+
+def region_of(labels: np.ndarray) -> str:
+    """The main regions among a finding's labels, largest first, or their larger parts if no few regions hold most."""
+    names, share = _main(labels, REGIONS)
+    return ", ".join(names if share >= _MOSTLY else _main(_PART_OF[labels], list(PARTS))[0])
 
 
 def _main(labels: np.ndarray, names: list[str]) -> tuple[list[str], float]:

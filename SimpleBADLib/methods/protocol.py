@@ -19,6 +19,8 @@ from .evidence import Evidence
 from .files import ModelFiles
 
 if TYPE_CHECKING:
+    from .fused.deviations import Expectation
+    from .fused.head import Head
     from .training import Training
 
 
@@ -36,6 +38,12 @@ class NormalisedStudy:
 
 class NormalTissue(Protocol):
     """What the patient's tissue should look like, against which findings are described."""
+
+    @property
+    def head(self) -> "Head": ...
+
+    @property
+    def expectation(self) -> "Expectation": ...
 
     def z(self, voxels: torch.Tensor) -> torch.Tensor:
         """The signed deviations (sequences, n) at flat indices of the model's grid."""

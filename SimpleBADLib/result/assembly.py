@@ -12,12 +12,14 @@ from ..core.options import ExamineOptions
 from ..core.review import ReportNotes
 from ..core.study_record import (
     CANDIDATES_FILE,
+    ENHANCING_FILE,
     EXAMINED_FILE,
     FINDINGS_FILE,
     NORMAL_RANGES_FILE,
     StudyRecord,
     examined_file,
 )
+from ..core.totals import totals_of
 from ..findings.change.follow_up import FollowUp
 from ..findings.detection import Findings
 from ..findings.outlines import label_image, resampled
@@ -59,12 +61,16 @@ def assemble(
 
     shown = None
     if findings and record.finding_method:
-        found = maps[record.finding_method]
+        found, record.totals = maps[record.finding_method], totals_of(record.findings or [])
         assert found.volume is not None and found.tissue
         outlines = findings.outlines_of(present([*findings.described, *findings.candidates]))
         labels, last = label_image(outlines, space.in_reference), len(findings.described)
         images[FINDINGS_FILE] = labels * (labels <= last), space.grid
         images[CANDIDATES_FILE] = labels * (labels > last), space.grid
+        if findings.enhancing is not None:
+            parts = label_image(dict(enumerate(findings.enhancing, 1)), space.in_reference)
+            enhancing = (parts > 0) & (images[FINDINGS_FILE][0] > 0)
+            images[ENHANCING_FILE] = enhancing.view(np.uint8), space.grid
         if follow_up:
             images |= change_images(follow_up, images[FINDINGS_FILE][0], space, study.aligned.device)
         shown = FindingsMap(

@@ -7,8 +7,8 @@ from ..core.change import CHANGES, change_totals
 from ..core.notices import WARNING, Notice
 from ..core.progress import Listener
 from ..core.sequences import in_standard_order
-from ..core.study_record import FINDINGS_TABLE, STUDIES_TABLE
-from ..core.totals import totals_of
+from ..core.study_record import FINDINGS_TABLE, STUDIES_TABLE, Totals
+from ..core.totals import LOCATIONS
 from ..reports.findings_table import finding_rows, table_text
 from ..runtime.locks import sole_writer_of
 from .folders import BatchResult
@@ -52,6 +52,7 @@ def _findings(batch: BatchResult) -> list[list[object]]:
 def _studies(ids: list[str], batch: BatchResult) -> list[list[object]]:
     methods = list(dict.fromkeys(name for record in batch.records.values() for name in record.scores))
     columns = ["id", "sequences", "findings", "volume_ml", *(f"{name}_score" for name in methods), "notices", "failure"]
+    columns += [f"{location}_{unit}" for location in LOCATIONS for unit in ("findings", "ml")]
     columns += _CHANGE_COLUMNS if any(record.prior for record in batch.records.values()) else []
     rows: list[list[object]] = [list(columns)]
     for study in ids:
@@ -59,9 +60,11 @@ def _studies(ids: list[str], batch: BatchResult) -> list[list[object]]:
         if record := batch.records.get(study):
             cells |= {f"{name}_score": round(score, 4) for name, score in record.scores.items()}
             cells |= {"sequences": " ".join(record.sequences), "notices": " ".join(n.message for n in record.notices)}
-            if record.findings is not None:
-                totals = totals_of(record.findings)
+            if totals := record.totals:
                 cells |= {"findings": totals.count, "volume_ml": totals.volume_ml}
+                for location in LOCATIONS:
+                    part = totals.by_location.get(location, Totals())
+                    cells |= {f"{location}_findings": part.count, f"{location}_ml": part.volume_ml}
             if record.prior:
                 change = change_totals(record.findings or [])
                 facts = record.prior.id, record.prior.interval_days, change.prior_volume_ml, *change.counts.values()

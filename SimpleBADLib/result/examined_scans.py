@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ from ..alignment.pyramid import Pyramid
 from ..alignment.quality import check
 from ..core.errors import InputError
 from ..core.study_record import FINDINGS_FILE, STUDY_FILE, StudyRecord
+from ..findings.describer import Describer
 from ..io.grids import Grid, affine, apply
 from ..io.images import read_grid
 from ..io.scans import Scan, read_scan
+from ..methods.fused.head import Head
 
 _UNMOVED_MM = 0.05
 _RIGID = 1e-3
@@ -24,8 +27,16 @@ _WAY_OUT = "Put the file back as it was, or run detect again."
 
 @dataclass(frozen=True, eq=False)
 class ExaminedScans:
+    record: StudyRecord
     scans: dict[str, Scan]  # with the headers that they had when they were examined
     motions: dict[str, np.ndarray]  # 4x4, from those headers to the present ones, for the scans that have moved
+
+    @cached_property
+    def describer(self) -> Describer:
+        """For a reader's outlines. Deviations are from the patient's own tissue, without a site's norms."""
+        transforms = {name: np.array(self.record.transforms[name]) for name in self.scans}
+        head = Head.of(self.scans, transforms, torch.device("cpu"))
+        return Describer(head, transforms[self.record.reference], self.record.after_contrast)
 
     def motion_of(self, name: str) -> np.ndarray:
         return self.motions.get(name, np.eye(4))
@@ -44,7 +55,7 @@ def examined_scans(folder: Path, record: StudyRecord) -> ExaminedScans:
             scans[name] = replace(scan, grid=moved(scan.grid, back), stored_grid=moved(scan.stored_grid, back))
     for name in unknown:
         _require_registered(record, scans, name)
-    return ExaminedScans(scans, motions)
+    return ExaminedScans(record, scans, motions)
 
 
 def moved(grid: Grid, motion: np.ndarray) -> Grid:

@@ -80,7 +80,7 @@ def export_result(folder: Path, target: Path, options: ExportOptions, progress: 
     refuse_existing(target)
     stage = Stage(progress, "Exporting", 3)
     examined = examined_scans(folder, record)
-    review = reviewed(folder, record, options.accept)
+    review = reviewed(folder, record, options.accept, examined)
     _announce_motions(folder, record, examined, progress)
     series = source_series(as_path(options.dicom) if options.dicom else None, record, examined)
     stage.advance()

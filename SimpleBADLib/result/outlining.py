@@ -17,7 +17,7 @@ from ..findings.outlines import Outline
 from ..io.grids import RAS_TO_LPS, apply
 from ..io.images import read_grid, write_image
 from ..io.scans import Scan
-from .examined_scans import examined_scans
+from .examined_scans import ExaminedScans, examined_scans
 from .result import Result
 from .reviewing import describe_drawn, drawn_outlines, in_reference
 
@@ -25,7 +25,8 @@ from .reviewing import describe_drawn, drawn_outlines, in_reference
 def outline_result(folder: Path, target: Path, options: OutlineOptions) -> Review:
     refuse_existing(target)
     state = folder / STUDY_FILE
-    record, scans = _opened(folder.absolute(), state.stat().st_mtime_ns if state.is_file() else 0)
+    examined = _opened(folder.absolute(), state.stat().st_mtime_ns if state.is_file() else 0)
+    record, scans = examined.record, examined.scans
     source = Path(options.review).expanduser() if options.review else folder
     review, drawn = review_in(source), drawn_outlines(source)
     if options.at is not None:
@@ -36,7 +37,7 @@ def outline_result(folder: Path, target: Path, options: OutlineOptions) -> Revie
         around = grid.cropped(grown.box_on(grid))
         drawn[number] = Outline.of_mask(grown.on(around), around)
         review.decide(number, ACCEPTED)
-    parts = describe_drawn(drawn, record, review)
+    parts = describe_drawn(drawn, record, review, examined.describer)
     with new_folder(target, last=REVIEW_FILE) as partial:
         (partial / OUTLINES_FOLDER).mkdir()
         for number, part in parts.items():
@@ -46,10 +47,9 @@ def outline_result(folder: Path, target: Path, options: OutlineOptions) -> Revie
 
 
 @lru_cache(maxsize=1)
-def _opened(folder: Path, modified: int) -> tuple[StudyRecord, dict[str, Scan]]:
+def _opened(folder: Path, modified: int) -> ExaminedScans:
     """The panel's worker keeps the last study, so that a click waits for no reading."""
-    record = Result.load(folder).record
-    return record, examined_scans(folder, record).scans
+    return examined_scans(folder, Result.load(folder).record)
 
 
 def _point(text: str | Iterable[object]) -> np.ndarray:

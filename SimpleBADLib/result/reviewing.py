@@ -13,10 +13,11 @@ from ..core.errors import InputError
 from ..core.options import as_names
 from ..core.review import ACCEPTED, OUTLINES_FOLDER, REVIEW_FILE, UNREVIEWED, Review, outline_files, review_in
 from ..core.study_record import CANDIDATES_FILE, FINDINGS_FILE, RESOLVED_FILE, Finding, StudyRecord
-from ..findings.description import redescribe
+from ..findings.describer import Describer
 from ..findings.outlines import TOUCHING, Outline, outlines_in
 from ..io.grids import RAS_TO_LPS, Grid, apply
 from ..io.images import grid_of, open_image, read_image, require_orientation
+from .examined_scans import ExaminedScans, examined_scans
 from .spaces import maps_to_reference
 
 _CRUMB_MM3 = 14  # a 3 mm sphere. A smaller part, such as an eraser leaves, is no finding of its own.
@@ -34,7 +35,10 @@ class Reviewed:
         return [finding for finding in self.findings if self.verdicts[finding.number].startswith(ACCEPTED)]
 
 
-def reviewed(folder: Path, record: StudyRecord, accept: str | Iterable[int] | None) -> Reviewed:
+def reviewed(
+    folder: Path, record: StudyRecord, accept: str | Iterable[int] | None, examined: ExaminedScans | None = None
+) -> Reviewed:
+    """`examined` spares reading the scans again, on which a reader's outlines are described."""
     review, outlines, drawn = review_in(folder), _found_outlines(folder, record), drawn_outlines(folder)
     # Version 0.1 had no candidates, so a script may give an outline of its own the number after the last finding.
     strangers = {number for number in drawn.keys() & outlines.keys() if not _overlap(drawn[number], outlines[number])}
@@ -46,7 +50,9 @@ def reviewed(folder: Path, record: StudyRecord, accept: str | Iterable[int] | No
     review.drawn = [finding for finding in review.drawn if finding.number in drawn]
     _apply_choice(folder, record, review, drawn, accept)
 
-    accepted = describe_drawn({number: drawn[number] for number in drawn.keys() & review.accepted}, record, review)
+    accepted = {number: drawn[number] for number in drawn.keys() & review.accepted}
+    if accepted:
+        accepted = describe_drawn(accepted, record, review, (examined or examined_scans(folder, record)).describer)
     outlines |= {number: outline for number, outline in drawn.items() if number not in found} | accepted
     findings = [one if one.strength else replace(one, strength=np.nan) for one in review.listed(record)]
     verdicts = {finding.number: review.verdict(finding.number) for finding in findings}
@@ -56,12 +62,14 @@ def reviewed(folder: Path, record: StudyRecord, accept: str | Iterable[int] | No
     return Reviewed(findings, {one.number: outlines[one.number] for one in findings}, verdicts, review)
 
 
-def describe_drawn(drawn: Mapping[int, Outline], record: StudyRecord, review: Review) -> dict[int, Outline]:
+def describe_drawn(
+    drawn: Mapping[int, Outline], record: StudyRecord, review: Review, describer: Describer
+) -> dict[int, Outline]:
     """Puts a description of each connected part of the reader's outlines into `review`, and gives the parts.
 
     One part keeps its outline's number. The others are added findings with its name and verdict.
     """
-    to_patient, found = np.array(record.transforms[record.reference]), Review().known(record)
+    found = Review().known(record)
     highest, parts = max([0, *review.known(record), *drawn]), {}
     for number, outline in sorted(drawn.items()):
         parts[number], *others = _connected_parts(outline, found.get(number))
@@ -71,7 +79,7 @@ def describe_drawn(drawn: Mapping[int, Outline], record: StudyRecord, review: Re
             review.set_text(review.names, highest, review.names.get(number, ""))
     review.drawn = [finding for finding in review.drawn if finding.number not in parts]
     for number, part in parts.items():
-        finding = redescribe(number, found.get(number), part, to_patient)
+        finding = describer.redescribe(number, found.get(number), part)
         review.drawn.append(
             redrawn_change(finding, found[number]) if number in found else replace(finding, strength=0.0)
         )

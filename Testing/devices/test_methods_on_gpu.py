@@ -1,14 +1,19 @@
-"""What the verbs seldom reach on a GPU: a full card, and a resumed training."""
+"""What the verbs seldom reach on a GPU: a full card, a resumed training, and diffusion."""
 
+import numpy as np
 import pytest
 import torch
 
 from SimpleBADLib.core.model_card import Settings
 from SimpleBADLib.core.progress import Stage, ignore
+from SimpleBADLib.findings.describer import Describer
 from SimpleBADLib.methods.autoencoder.training import AutoencoderTraining
 from SimpleBADLib.methods.cohort import TensorCohort
+from SimpleBADLib.methods.fused.diffusion import diffusion_evidence, has_infarct, without_artefacts
+from SimpleBADLib.methods.fused.enhancement import enhancement_evidence
 from SimpleBADLib.methods.statistical import fit_statistics
 from Testing.devices.simulated_gpu import DEVICE, SimulatedGpu
+from Testing.methods.painted_heads import ball, outline_of, painted_head
 
 CPU = torch.device("cpu")
 NAMES = ["bm", "cm", "pm"]
@@ -32,6 +37,16 @@ def test_a_cohort_larger_than_the_gpu_is_fitted_and_scored_as_on_the_cpu(project
     assert not gpu.faults and gpu.peak < gpu.capacity
     for name, method in expected.items():
         torch.testing.assert_close(scores[name], method.score_values(values[0, ::2], [0, 2]), rtol=2e-3, atol=2e-3)
+
+
+def test_an_enhancing_infarct_is_found_and_described_on_the_gpu():
+    lesion = ball((-24, -14, 30), 14)
+    with SimulatedGpu().plugged_in() as gpu:
+        head = painted_head(("T1ce", "DWI", "DWI_b0"), (lesion, {"T1ce": 1.6, "DWI": 2.0}), device=DEVICE)
+        peaks = [float(evidence(head).scores.max()) for evidence in (diffusion_evidence, enhancement_evidence)]
+        assert min(peaks) > 5 and has_infarct(head) == 1 and without_artefacts(head).z.isfinite().all()
+        finding = Describer(head, np.eye(4), ["T1ce"]).describe(1, outline_of(lesion))
+    assert not gpu.faults and finding.pattern == "enhancing, restricted diffusion"
 
 
 def test_a_training_begun_on_the_cpu_resumes_on_the_gpu():

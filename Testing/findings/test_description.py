@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 from SimpleBADLib.alignment.template import model_grid, template_on
-from SimpleBADLib.findings.description import describe, diameter_of
+from SimpleBADLib.findings.description import axial_diameter_of, describe, diameter_of
 from SimpleBADLib.findings.outlines import Outline, label_image, outlines_in
-from SimpleBADLib.findings.regions import PARTS, REGIONS, atlas, region_of, side_of
+from SimpleBADLib.findings.regions import PARTS, REGIONS, atlas, labels_at, region_of, side_of
 from SimpleBADLib.io.grids import RAS_TO_LPS, Grid, affine, apply
 
 
@@ -40,7 +41,7 @@ def a_pose(rng):
 )
 def test_landmarks_of_the_template_get_their_side_and_name(mni, side, region):
     points = a_ball(mni, 2).points
-    assert (side_of(points), region_of(points).split(", ")[0]) == (side, region)
+    assert (side_of(points), region_of(labels_at(points)).split(", ")[0]) == (side, region)
 
 
 def test_the_atlas_lies_on_the_templates_tissues_and_uses_every_name():
@@ -51,7 +52,7 @@ def test_the_atlas_lies_on_the_templates_tissues_and_uses_every_name():
 
 
 def test_a_large_finding_is_named_by_its_lobes_and_one_across_the_midline_is_bilateral():
-    assert set(region_of(a_ball((44, -20, 12), 28).points).split(", ")) >= {"temporal lobe", "parietal lobe"}
+    assert set(region_of(labels_at(a_ball((44, -20, 12), 28).points)).split(", ")) >= {"temporal lobe", "parietal lobe"}
     assert side_of(a_ball((0, 24, 12), 25).points) == "bilateral"
     assert side_of(a_ball((18, 24, 12), 25).points) == "right"
 
@@ -71,6 +72,20 @@ def test_the_diameter_is_the_longest_distance(seed):
     rng = np.random.default_rng(seed)
     outline = Outline(rng.random((9, 14, 20)) < 0.1, Grid((20, 14, 9), a_pose(rng)))
     assert diameter_of(outline) == pytest.approx(pdist(outline.points).max() + 1, rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_axial_diameter_is_the_longest_within_a_connected_part_of_a_slice_however_the_axes_are_stored(seed):
+    rng = np.random.default_rng(seed)
+    mask = ndimage.gaussian_filter(rng.normal(size=(9, 30, 24)), 1.5) > 0.05
+    tilt = affine(Rotation.from_rotvec(rng.uniform(-0.3, 0.3, 3)).as_matrix())
+    grid = Grid((24, 30, 9), tilt @ affine(np.diag([0.5, 0.9, 5])))
+    slices = [ndimage.label(plane, np.ones((3, 3))) for plane in mask]
+    parts = [np.argwhere(labels == number) for labels, count in slices for number in range(1, count + 1)]
+    longest = max(pdist(part * (0.9, 0.5)).max(initial=0) for part in parts) + 0.5
+    sagittal = Outline(mask.transpose(2, 1, 0), Grid((9, 30, 24), grid.to_world[:, [2, 1, 0, 3]]))
+    for outline in (Outline(mask, grid), sagittal):
+        assert axial_diameter_of(outline) == pytest.approx(longest, rel=0.005)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -30,6 +30,18 @@ def test_a_tumour_is_the_first_finding_on_its_own_side_with_its_deviations(demo_
         assert len(list(csv.DictReader(table))) == len(record.findings)
 
 
+def test_a_tumours_enhancing_rim_is_written_measured_and_counted_in_the_totals(demo_folder):
+    result = SimpleBADLib.Result.load(demo_folder / "results" / "tumour")
+    first, totals = result.findings[0], result.record.totals
+    enhancing, labels = (sitk.GetArrayFromImage(image) for image in (result.image("enhancing.nii.gz"), result.labels))
+    assert first.pattern == "enhancing, bright on FLAIR" and first.deviations["T1ce"] > 3
+    rim_ml = 4 / 3 * np.pi * (1.3**3 - 0.9**3) * np.linalg.det(result.record.transforms["T1ce"])
+    assert first.enhancing_ml == pytest.approx(rim_ml, rel=0.3)
+    assert 0.008 * enhancing[labels == 1].sum() == pytest.approx(first.enhancing_ml, rel=0.1)
+    assert not enhancing[labels == 0].any() and 0.8 * first.diameter_mm < first.axial_mm <= first.diameter_mm
+    assert totals.count == len(result.findings) and totals.by_location[first.location].volume_ml >= first.volume_ml
+
+
 def test_healthy_and_merely_old_heads_are_quiet_and_motion_is_marked(demo_folder):
     records = {name: StudyRecord.load(demo_folder / "results" / name) for name in CONDITIONS}
     assert len(records["metastases"].findings) >= 3
@@ -46,6 +58,7 @@ def test_a_study_needs_no_model_and_is_told_that_it_had_none(demo_folder, tmp_pa
     record = StudyRecord.load(tmp_path)
     assert status == 0 and "No model: the study" in notes and record.model_id is None and not record.shifts
     assert record.findings[0].side == "right" and record.findings[0].healthy_rate is None
+    assert record.findings[0].enhancing_ml is None and not (tmp_path / "enhancing.nii.gz").exists()
     assert value_at(tmp_path / "z_FLAIR.nii.gz", record.findings[0].peak_ras) > 3
 
     white_matter = (26.0, 10.0, 30.0)  # on the healthy side, in LPS

@@ -86,6 +86,7 @@ def test_a_cohort_gets_a_table_of_findings_and_one_of_studies(detected, patient)
     assert findings[: len(expected)] == [{"id": "'=1&2", **row} for row in expected]
     assert int(first["findings"]) + int(healthy["findings"]) == len(findings) and not first["failure"]
     assert float(first["volume_ml"]) == pytest.approx(sum(float(row["volume_ml"]) for row in expected))
+    assert int(first[f"{expected[0]['location']}_findings"]) >= 1 and lost["deep_ml"] == ""
     assert "does not exist" in lost["failure"] and lost["findings"] == ""
 
 

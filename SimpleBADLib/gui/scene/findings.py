@@ -11,8 +11,8 @@ from ...core.errors import InputError
 from ...core.finding_text import title_of
 from ...core.options import require_choice
 from ...core.review import ACCEPTED, REJECTED, UNREVIEWED, Review
-from ...core.study_record import Finding
-from ...core.totals import Totals, totals_of
+from ...core.study_record import Finding, Totals
+from ...core.totals import totals_of
 from . import drawings, geometry, outlines, review_files, segments, views
 from .nodes import Node, Volume
 from .result import Result

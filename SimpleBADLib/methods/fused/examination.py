@@ -11,6 +11,8 @@ from ...alignment.skull import skull_grid
 from ...core.options import WEAKEST_CANDIDATE
 from ..evidence import Evidence
 from .deviations import Deviations
+from .diffusion import diffusion_evidence, without_artefacts
+from .enhancement import enhancement_evidence
 from .flair import flair_evidence
 from .head import Head
 from .settings import DEFAULTS, Settings
@@ -21,7 +23,7 @@ from .volumes import VOXEL_MM, doubled, flattened
 
 TISSUE = "tissue"
 # Each looks for one appearance, without a site's norms. Where several find a lesion, the earliest outlines it.
-_SPECIFIC = (flair_evidence,)
+_SPECIFIC = (diffusion_evidence, flair_evidence, enhancement_evidence)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,7 @@ def examine(head: Head, resampled: torch.Tensor) -> Examination:
     spacing = int(VOXEL_MM) * head.scans.shape[1] // resampled.shape[1]
     spots = find_spots(resampled, head.sequences, spacing, head.deviations, head.expectation)
     specific = [evidence for look in _SPECIFIC if (evidence := look(head))]
-    return Examination(head.sequences, head.deviations, spots, specific)
+    return Examination(head.sequences, without_artefacts(head), spots, specific)
 
 
 class Scoring:

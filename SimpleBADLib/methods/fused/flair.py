@@ -6,6 +6,7 @@ Brightness is in multiples of the patient's white matter. No other sequence is r
 import torch
 
 from ..evidence import Evidence
+from .diffusion import has_infarct
 from .flair_scan import FlairScan
 from .head import Head, flair_row
 from .plaques import plaque_scores
@@ -24,7 +25,7 @@ _DEVIATING_SD, _CORE_MM, _MOSTLY = 2.0, 5.0, 0.7
 _MASS_REACH_MM, _NEAR_CORE = 8.0, (0.02, 0.08)
 _MASS_EDGE = 0.4  # of the way from white matter to the core's brightness
 _MASS_FOOT = 2.2
-_LARGE_CORE_ML = (8.0, 20.0)  # scattered spots beside such a mass are no sign of a disease with many plaques
+_LARGE_CORE_ML = (8.0, 20.0)  # scattered spots beside such a mass, or an infarct, are no sign of many plaques
 
 # A voxel's level is its brightness as a share of the lesion's nearby peak.
 _PEAK_MM, _BRIGHTEST_PEAK, _FAINTEST_PEAK = 5.0, 1.9, 1.3
@@ -42,7 +43,7 @@ def flair_evidence(head: Head) -> Evidence | None:
     core = (blur((flair.z[0] > _DEVIATING_SD).float(), _CORE_MM) > _MOSTLY).float() * settings.masses
     core_ml = core.sum() * VOXEL_MM**3 / 1000
     plaques, several = plaque_scores(head, flair)
-    gain = 1 + settings.load_gain * several * float(1 - ramp(core_ml, *_LARGE_CORE_ML))
+    gain = 1 + settings.load_gain * several * float(1 - ramp(core_ml, *_LARGE_CORE_ML)) * (1 - has_infarct(head))
     solid = flair.own.sample(settings.solid * _solid_scores(head, flair)[None])[0].nan_to_num_()
     scores, body = _shaped(torch.maximum(plaques.mul_(gain), solid), flair)
     body &= scores >= gain * _FOOT

@@ -126,6 +126,15 @@ class Head:
         """(z, y, x), the flat index of the template's voxel for each of the patient's."""
         return self.deviations.in_template
 
+    def first_of(self, kind: str) -> str | None:
+        """A sequence of this kind, whatever the user named it."""
+        return next((name for name in self.sequences if kind_of(name).name == kind), None)
+
+    def signal(self, name: str) -> torch.Tensor:
+        """(z, y, x): a scan above its floor."""
+        row = self.sequences.index(name)
+        return self.scans[row] - self.floor[row]
+
     def own_voxels(self, name: str) -> OwnVoxels:
         if name not in self._own_voxels:
             scan, transform = self.originals[name], self.transforms[name]

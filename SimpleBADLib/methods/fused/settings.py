@@ -37,6 +37,8 @@ class Settings:
     load_gain: float = 0.6  # by which plaques count for more in a patient who has several
     solid: bool = True
     masses: bool = True
+    diffusion: bool = True
+    enhancement: bool = True
     site_spread: float = 0.5
     site_prior: float = 10.0  # the weight, in studies, of the prior of mean 0 and variance 1
 

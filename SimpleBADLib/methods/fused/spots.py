@@ -19,6 +19,7 @@ _MOST_CANDIDATES = 1500
 _DEPTH_MM = 3.0
 _CORE_MM = 1.0
 _SHELL_MM = (3.4, 4.5)
+_VESSEL_WEIGHT = 2.5  # of the shell, since a vessel that enhances brightly can fade by half within it
 _FAINTEST_SD = 3.0
 _SOFT_CLIP_SD = 6.0  # or else a bright speck would rank above a tumour
 
@@ -38,7 +39,7 @@ class Spots:
 
 
 @cache
-def _offsets(nearest_mm: float, farthest_mm: float, spacing: int, device: torch.device) -> torch.Tensor:
+def offsets_between(nearest_mm: float, farthest_mm: float, spacing: int, device: torch.device) -> torch.Tensor:
     """(3, 1, offsets), in voxels."""
     reach = int(farthest_mm / spacing)
     offsets = indices_of(torch.Size([2 * reach + 1] * 3), device).flatten(1) - reach
@@ -61,14 +62,17 @@ def find_spots(
         # The brightest core among the finer voxels in and around each local maximum.
         around = indices_of(torch.Size([3 * ratio - 2] * 3), device).flatten(1) - (ratio - 1)
         nearby = coarse[..., None] * ratio + around[:, None]
-        cores = sign * scan[flattened(nearby[..., None] + _offsets(0, _CORE_MM, spacing, device)[:, None], shape)]
+        cores = (
+            sign * scan[flattened(nearby[..., None] + offsets_between(0, _CORE_MM, spacing, device)[:, None], shape)]
+        )
         core, best = cores.mean(-1).nan_to_num(-torch.inf).max(1)
         centre = nearby[:, torch.arange(len(best), device=device), best]
-        shell = sign * scan[flattened(centre[..., None] + _offsets(*_SHELL_MM, spacing, device), shape)]
+        shell = sign * scan[flattened(centre[..., None] + offsets_between(*_SHELL_MM, spacing, device), shape)]
         # A vessel crosses twice. NaN ranks highest, so a spot at the edge of the scan is dropped.
         background = shell.topk(2).values.mean(1)
         mean, spread = (volume[row][*coarse] for volume in (expectation.mean, expectation.spread))
-        contrast = (core - torch.maximum(background, sign * mean)) / spread
+        weight = 1 if kind.only_lesions_are_bright or sign < 0 else _VESSEL_WEIGHT
+        contrast = (core - sign * mean - weight * (background - sign * mean).relu()) / spread
         kept = contrast >= _FAINTEST_SD
         rows.append(torch.full_like(best[kept], row))
         centres.append(centre[:, kept] * spacing)
@@ -82,7 +86,7 @@ def find_spots(
 def _local_maxima(z: torch.Tensor) -> torch.Tensor:
     """(3, n): the highest of the voxels that deviate, and more so than their six neighbours."""
     where = (z > _CANDIDATE_SD).nonzero().T
-    neighbours = z.flatten()[flattened(where[..., None] + _offsets(0, 1, 1, z.device), z.shape)]
+    neighbours = z.flatten()[flattened(where[..., None] + offsets_between(0, 1, 1, z.device), z.shape)]
     height = z[*where]
     is_maximum = height >= neighbours.amax(1)
     where, height = where[:, is_maximum], height[is_maximum]

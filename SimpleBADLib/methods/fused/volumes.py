@@ -63,6 +63,13 @@ def closed(values: torch.Tensor) -> torch.Tensor:
     return -dilated(-dilated(values))
 
 
+def opened(values: torch.Tensor, radius: int) -> torch.Tensor:
+    """Removes bright structures into which no cube of 2 * radius + 1 voxels fits."""
+    for sign in [-1] * radius + [1] * radius:
+        values = sign * dilated(sign * values)
+    return values
+
+
 def indices_of(shape: torch.Size, device: torch.device) -> torch.Tensor:
     """(3, z, y, x): each voxel's z, y and x."""
     return torch.stack(torch.meshgrid(*(torch.arange(size, device=device) for size in shape), indexing="ij"))
