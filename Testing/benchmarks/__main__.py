@@ -19,7 +19,7 @@ benchmarks = {name: module for name, module in modules.items() if hasattr(module
 usual = [name for name, module in benchmarks.items() if not getattr(module, "ON_REQUEST", False)]
 
 parser = argparse.ArgumentParser(prog="./run bench")
-parser.add_argument("data", type=Path, help="the folder that holds ixi/, glioma/, lgg/, ms/, native/ and paper/")
+parser.add_argument("data", type=Path, help="the folder of the data sets that docs/figures.md lists")
 parser.add_argument("--only", nargs="+", choices=benchmarks, default=usual)
 arguments = parser.parse_args()
 
