@@ -7,25 +7,20 @@ import numpy as np
 import torch
 
 from .information import Samples, sampled
+from .problem import Problem
 from .pyramid import Pyramid
-from .samples import points_within
+from .samples import displacement_mm, points_within
+from .torch_engine import refine
 
 _POINTS, _DEPTH_MM = 24576, 5
 _CELL_MM, _FEWEST_POINTS_PER_CELL, _FEWEST_CELLS = 28, 30, 12
 _FINE_MM, _COARSE_MM = 2, 4
 
-# The agreement below which a pair is two people. Other pairs have no measured margin, and can only be doubted.
-_LIMITS = {
-    ("FLAIR", "T1"): 0.19,
-    ("FLAIR", "T1ce"): 0.17,
-    ("FLAIR", "T2"): 0.21,
-    ("T1", "T1ce"): 0.21,
-    ("T1ce", "T2"): 0.2,
-    ("T1", "T2"): 0.26,
-    **{(name, name): 0.35 for name in ("T1", "T1ce", "T2", "FLAIR")},
-}
-_DOUBTFUL = 0.2
+_SURE, _SURE_IN_ONE_SEQUENCE = 0.35, 0.5  # agreements that neither two people nor a mirror image reach
+_LEAST_LEAD = 0.07  # over the mirror image
 _THICK_MM, _CROSSED_SHARE = 3, 0.6  # thick slices in two planes share only about this much of their detail
+_IN_PLACE_MM = 1.2
+_MEASURED = {"T1", "T1ce", "T2", "FLAIR"}  # pairs with any other have no known margin
 
 
 class Identity(Enum):
@@ -72,10 +67,21 @@ def anatomy_agreement(first: Pyramid, to_first: np.ndarray, second: Pyramid, to_
 
 
 def identity_of(first: str, a: Pyramid, to_a: np.ndarray, second: str, b: Pyramid, to_b: np.ndarray) -> Identity:
-    """For two aligned scans with the names of their sequences, which may be one sequence from two exams."""
-    agreement, spacings = anatomy_agreement(a, to_a, b, to_b), (a.scan.grid.spacing, b.scan.grid.spacing)
+    """For two aligned scans with the names of their sequences, which may be one sequence from two exams.
+
+    How well strangers agree depends on contrast, noise and slices. A mirror image measures that for this very pair: a
+    person's own scan agrees better than its mirror image, and a stranger's does not.
+    """
+    agreement = anatomy_agreement(a, to_a, b, to_b)
+    if np.isnan(agreement) or agreement >= (_SURE_IN_ONE_SEQUENCE if first == second else _SURE):
+        return Identity.SAME
+    mirror = refine(Problem.to_reference(b, a, to_a), to_b @ np.diag([-1, 1, 1, 1]) @ np.linalg.inv(to_a))
+    lead = agreement - anatomy_agreement(a, to_a, b, mirror @ to_a)
+    spacings = a.scan.grid.spacing, b.scan.grid.spacing
     if min(map(max, spacings)) >= _THICK_MM and spacings[0].argmax() != spacings[1].argmax():
-        agreement /= _CROSSED_SHARE
-    if agreement < _LIMITS.get((min(first, second), max(first, second)), 0):
-        return Identity.DIFFERENT
-    return Identity.DOUBTFUL if agreement < _DOUBTFUL else Identity.SAME
+        lead /= _CROSSED_SHARE
+    if lead >= _LEAST_LEAD or np.isnan(lead):  # a sagittal slab may miss its mirror image
+        return Identity.SAME
+    # Severe motion smears the sulci too. But two people's heads do not lie in the very same place.
+    excused = not {first, second} <= _MEASURED or (first != second and displacement_mm(to_a, to_b) < _IN_PLACE_MM)
+    return Identity.DOUBTFUL if excused and lead > -_LEAST_LEAD else Identity.DIFFERENT

@@ -7,15 +7,14 @@ import torch
 
 from ..core.sequences import by_preference_as_reference, is_diffusion
 from ..core.study_record import Quality
-from ..io.grids import apply
 from ..io.scans import Scan
 from ..runtime.threads import side_by_side
 from . import ants_engine, torch_engine
 from .identity import Identity, identity_of
 from .problem import Problem
-from .pyramid import RESOLUTIONS_MM, Pyramid
+from .pyramid import Pyramid
 from .quality import check, is_sure, needs_second_opinion
-from .samples import is_stripped, template_points
+from .samples import displacement_mm, is_stripped
 
 _WHOLE_HEAD_MM = 100
 _SLAB_SHARE = 0.8  # of the deepest sequence
@@ -150,9 +149,3 @@ def _improves(problem: Problem, stripped: bool, new: Match, old: Match) -> bool:
         return new[1].passed
     new_edges, old_edges = (problem.edges.correlation(stripped, transform) for transform, _ in (new, old))
     return new_edges > max(old_edges, _LEAST_EDGES) and displacement_mm(new[0], old[0]) > _SAME_MATCH_MM
-
-
-def displacement_mm(first: np.ndarray, second: np.ndarray) -> float:
-    """How far two transforms from the template disagree, on average over the brain."""
-    points = template_points(RESOLUTIONS_MM[-1]).numpy()
-    return float(np.linalg.norm(apply(first, points) - apply(second, points), axis=1).mean())

@@ -86,6 +86,12 @@ def is_stripped(scan: Pyramid, transform: np.ndarray) -> bool:
     return bool(sample(level.covered, unit_points[level.sees(unit_points)]).mean() < _LEAST_SCALP_COVERAGE)
 
 
+def displacement_mm(first: np.ndarray, second: np.ndarray) -> float:
+    """How far two transforms from the template disagree, on average over the brain."""
+    points = template_points(RESOLUTIONS_MM[-1]).numpy()
+    return float(np.linalg.norm(apply(first, points) - apply(second, points), axis=1).mean())
+
+
 def _quantile_bins(values: torch.Tensor, count: int) -> torch.Tensor:
     return values.argsort(stable=True).argsort() * count // len(values)
 

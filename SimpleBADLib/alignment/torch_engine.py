@@ -14,14 +14,18 @@ from .samples import brain_centre
 _COARSE, _MIDDLE, _FINE = RESOLUTIONS_MM
 _TOLERANCE_MM = {_COARSE: 0.3, _MIDDLE: 0.1, _FINE: 0.02}
 _RANKING_POINTS = 1024
-_STARTS, _WIDE_STARTS, _EDGE_STARTS = 3, 16, 4
+_STARTS, _WIDE_STARTS, _EDGE_STARTS = 3, 16, 3
 _SCALP_TO_BRAIN = ((0.92, 0.92, 0.92), (0.85, 0.87, 0.87))  # scales along x, y and z
 
 
 def solve(problem: Problem, start: np.ndarray | None = None) -> np.ndarray:
     candidates = _best_starts(problem, problem.starts(any_pose=False), _STARTS) if start is None else [start]
     best = _ranked(problem, [_climb(problem, _COARSE, candidate) for candidate in candidates])[0]
-    return _climb(problem, _FINE, _climb(problem, _MIDDLE, best))
+    return refine(problem, best)
+
+
+def refine(problem: Problem, close: np.ndarray) -> np.ndarray:
+    return _climb(problem, _FINE, _climb(problem, _MIDDLE, close))
 
 
 def search_widely(problem: Problem, doubtful: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
@@ -53,10 +57,11 @@ def search_by_edges(problem: Problem, stripped: bool, doubtful: np.ndarray, star
     candidates = [doubtful]
     for starts in [problem.starts(False), problem.starts(True)] if start is None else [problem.starts_around(start)]:
         order = np.argsort(-problem.edges.merit(_COARSE, stripped, starts, _RANKING_POINTS), kind="stable")
-        candidates += [climbed(_COARSE, climbed(_COARSE, guess, rigid=True)) for guess in starts[order[:_EDGE_STARTS]]]
-    refined = np.stack([climbed(_MIDDLE, candidate) for candidate in candidates])
-    merit = problem.edges.merit(_MIDDLE, stripped, refined) * [is_plausible(transform) for transform in refined]
-    best = refined[merit.argmax()]
+        posed = [climbed(_COARSE, guess, rigid=True) for guess in starts[order[:_EDGE_STARTS]]]
+        # The coarse level cannot tell a cut from the brain's edge, and stretches a short scan.
+        candidates += [*(climbed(_COARSE, guess) for guess in posed), climbed(_MIDDLE, posed[0], rigid=True)]
+    refined = [climbed(_MIDDLE, candidate) for candidate in candidates]
+    best = max(refined, key=lambda transform: (is_plausible(transform), problem.edges.correlation(stripped, transform)))
     return climbed(_FINE, best, also=[Objective(problem.samples[_FINE], problem.moving.levels[_FINE], best)])
 
 

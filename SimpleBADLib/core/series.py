@@ -116,7 +116,10 @@ def identify(study: Sequence[Series]) -> list[Identity]:
     weighted = [index for index, identity in enumerate(found) if identity.sequence == "T1"]
     after = {index: _after_contrast(study[index], study) for index in weighted}
     for index in weighted:
-        found[index] = Identity("T1ce" if after[index] else "T1", contrast_unstated=after[index] is None)
+        series = study[index]
+        named_by_user = len(weighted) == 1 and series.names[0].upper() == "T1" and not series.image_type
+        unstated = after[index] is None and not named_by_user
+        found[index] = Identity("T1ce" if after[index] else "T1", contrast_unstated=unstated)
     volumetric = [index for index in weighted if _is_mprage(study[index])]
     others = {found[index].sequence for index in weighted if index not in volumetric and not study[index].is_reformat}
     for index in volumetric if "T1ce" in others else []:

@@ -132,6 +132,22 @@ def test_two_people_are_refused_unless_the_user_overrules(head, tmp_path):
     assert "identity_in_doubt" in codes(record) and set(record.sequences) == {"T1", "T2"}
 
 
+def test_smeared_sulci_in_the_very_same_place_only_warn(head, tmp_path):
+    values, grid = another_person(head, "T1")
+    in_place = Grid(grid.size, head.transforms["T2"] @ np.linalg.inv(head.transforms["T1"]) @ grid.to_world)
+    study = Study("moved", written(tmp_path, T1=(values, in_place), T2=head.images["T2"]))
+    assert codes(aligned(study)) == ["identity_in_doubt"]
+
+
+def test_a_sequence_that_is_mirrored_in_place_is_refused(head, tmp_path):
+    (t1, t2), grid = (another_person(head, name)[0] for name in ("T1", "T2")), head.images["T2"][1]  # asymmetric
+    mirror = head.transforms["T2"] @ np.diag([-1, 1, 1, 1]) @ np.linalg.inv(head.transforms["T2"])
+    indices = apply(grid.to_index @ mirror @ grid.to_world, np.indices(t1.shape)[::-1].transpose(1, 2, 3, 0))
+    mirrored = ndimage.map_coordinates(t1, indices.transpose(3, 0, 1, 2)[::-1], order=1)
+    with pytest.raises(InputError, match="neither is mirrored"):
+        aligned(Study("mirrored", written(tmp_path, T1=(mirrored, grid), T2=(t2, grid))))
+
+
 def test_each_pair_of_sequences_is_judged_on_its_own_and_a_resection_is_no_other_person(head):
     values, grid = head.images["T1"]
     resected = values * (np.linalg.norm(template_points_of(head, "T1") - (35, 20, 20), axis=3) > 35) + 1
@@ -195,6 +211,12 @@ def test_one_t1_after_contrast_is_no_t1_to_a_model_unless_the_user_says_so(head,
     with pytest.raises(InputError, match=r"after contrast, which the model lacks.*--assign"):
         aligned(study, ["T1"])
     assert aligned(select(study.images).only_study()).sequences == ["T1"]
+
+
+@pytest.mark.parametrize(("names", "unstated"), [(["T1"], 0), (["AX_T1"], 1), (["T1", "T1_run-2"], 2)])
+def test_a_file_named_plainly_t1_states_its_contrast(head, tmp_path, names, unstated):
+    written(tmp_path, **dict.fromkeys([*names, "T2"], head.images["T1"]))
+    assert len(select(tmp_path).only_study().contrast_unstated) == unstated
 
 
 def test_a_doubtful_call_gives_a_warning_and_no_claim(head, tmp_path, monkeypatch):

@@ -9,7 +9,8 @@ import torch
 from SimpleBADLib.alignment.aligned_study import load_study
 from SimpleBADLib.alignment.aligning import align
 from SimpleBADLib.alignment.contrast import are_after_contrast, enhancement
-from SimpleBADLib.alignment.registration import displacement_mm, register_study
+from SimpleBADLib.alignment.registration import register_study
+from SimpleBADLib.alignment.samples import displacement_mm
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.io.cohorts.tables import read_table
 from SimpleBADLib.io.study import Study
