@@ -10,8 +10,10 @@ from .study_record import Finding, StudyRecord
 NO_MODEL = "No model: the study was compared with the template and with its own tissue."
 NOT_EXCLUDED = "This does not exclude disease."
 NO_FINDINGS = f"No finding reached the threshold. {NOT_EXCLUDED}"
+RESTRICTED = "restricted diffusion"
 
 _NOTABLE_SD = 2.0
+_SHARED_ENDINGS = {" white matter": " white matter", " lobe": " lobes", " gyrus": " gyri"}
 _SIDES = ("left", "right", "midline", "bilateral")
 
 
@@ -47,18 +49,26 @@ def place_of(finding: Finding) -> str:
 
 
 def phrase_of(finding: Finding) -> str:
-    """Its place within a sentence, such as "left temporal lobe and insula"."""
+    """Its place within a sentence, such as "left frontal and parietal white matter (deep)"."""
     side, region = _side_and_region(finding)
-    return f"{side} {in_words(region.split(', '))}".rstrip()
+    if finding.location == "periventricular":
+        region = region.replace(" periventricular ", " ")
+    names = list(dict.fromkeys(region.split(", ")))
+    words = in_words(names)
+    for ending, plural in _SHARED_ENDINGS.items():
+        if len(names) > 1 and all(name.endswith(ending) for name in names):
+            words = in_words(name.removesuffix(ending) for name in names) + plural
+    location = "" if finding.location in words else f"({finding.location})"
+    return " ".join(filter(None, (side, words, location)))
 
 
 def brief_place_of(finding: Finding) -> str:
     side, region = _side_and_region(finding)
-    return f"{side.capitalize()} {finding.location or region.split(', ')[0]}".rstrip()
+    return f"{side.capitalize()} {region.split(', ')[0]}".rstrip()
 
 
 def restricts(finding: Finding) -> bool:
-    return "restricted diffusion" in finding.pattern
+    return RESTRICTED in finding.pattern
 
 
 def title_of(finding: Finding) -> str:
@@ -88,13 +98,16 @@ def length_of(finding: Finding) -> str:
     return f"{finding.diameter_mm if finding.axial_mm is None else finding.axial_mm:.0f} mm"
 
 
-def size_of(finding: Finding) -> str:
+def volume_of(finding: Finding) -> str:
     """With the volume in a prior exam, if it has changed."""
-    then = volume_text(finding.prior_volume_ml or 0)
+    was = f" (was {prior_volume_of(finding)})" if finding.change in (ENLARGED, SMALLER) else ""
+    return volume_text(finding.volume_ml) + was
+
+
+def size_of(finding: Finding) -> str:
     if finding.change == RESOLVED:
-        return f"was {length_of(finding)}, {then}"
-    was = f" (was {then})" if finding.change in (ENLARGED, SMALLER) else ""
-    return f"{length_of(finding)}, {volume_text(finding.volume_ml)}{was}"
+        return f"was {length_of(finding)}, {prior_volume_of(finding)}"
+    return f"{length_of(finding)}, {volume_of(finding)}"
 
 
 def prior_volume_of(finding: Finding) -> str:

@@ -12,7 +12,6 @@ from .totals import totals_of
 
 _UNEXAMINED_CODES = ("not_examined", "sequence_unknown")  # notices whose text says what was left out
 _WHOLE_BRAIN = 0.95  # a sequence's coverage
-_MOST_NUMBERS = 6  # of findings, in one sentence
 _SIDES = {"right": "on the right", "left": "on the left", "midline": "in the midline", "bilateral": "bilateral"}
 
 
@@ -32,70 +31,79 @@ def summary_of(
         return [f"{analysis} gave maps only. Findings come from the fused map, which was not computed."]
     kept = [finding for finding in findings if verdicts.get(finding.number) != REJECTED]
     standing = present(kept)
+    told: set[int] = set()  # the findings that a sentence has described
+    change = [change_summary(kept, record.prior.interval_days), *_growth(kept, told)] if record.prior else []
     if standing:
-        sentences = [*_extent(analysis, standing), *_enhancement(standing), *_diffusion(standing, record)]
+        sentences = _extent(analysis, standing, told)
+        sentences += [*_enhancement(standing, told), *_diffusion(standing, record, told)]
     elif present(findings):
         sentences = [f"{analysis} left no finding after review.", finding_text.NOT_EXCLUDED]
     else:
         sentences = [f"{analysis} gave no finding above the threshold.", finding_text.NOT_EXCLUDED]
     sentences += [*_unexamined(record, standing), *([finding_text.shifted(record)] if record.shifts else [])]
-    change = [change_summary(kept, record.prior.interval_days), *_growth(kept)] if record.prior else []
     if threshold is not None and threshold != record.finding_threshold:
         sentences.append(f"The reader moved the threshold from {record.finding_threshold:.1f} to {threshold:.1f}.")
     return [*change, *sentences, *_state_of_review(findings, verdicts)]
 
 
-def _growth(findings: Sequence[Finding]) -> list[str]:
-    """The largest of the new findings, and of the enlarged ones."""
+def _growth(findings: Sequence[Finding], told: set[int]) -> list[str]:
     sentences = []
     for change in (NEW, ENLARGED):
         if changed := [finding for finding in findings if finding.change == change]:
-            largest = max(changed, key=lambda finding: finding.volume_ml)
             which = change if len(changed) == 1 else f"largest {change}"
-            place, size = finding_text.phrase_of(largest), finding_text.size_of(largest)
-            sentences.append(f"The {which} finding is no. {largest.number}: {place}, {size}.")
+            sentences.append(f"The {which} finding is {_largest(changed, told)}.")
     return sentences
 
 
-def _extent(analysis: str, findings: Sequence[Finding]) -> list[str]:
-    largest, totals = max(findings, key=lambda finding: finding.volume_ml), totals_of(findings)
+def _extent(analysis: str, findings: Sequence[Finding], told: set[int]) -> list[str]:
+    totals = totals_of(findings)
     if totals.count == 1:
-        return [f"{analysis} shows 1 finding: {_described(largest)}."]
-    sides = Counter(map(finding_text.side_of, findings))
-    counts = (
-        {location: part.count for location, part in totals.by_location.items()},
-        {words: sides[side] for side, words in _SIDES.items() if sides[side]},
-    )
-    where = [[f"{'all' if n == totals.count else n} {words}" for words, n in each.items()] for each in counts if each]
+        return [f"{analysis} shows 1 finding, {_largest(findings, told)}."]
+    locations = {location: part.count for location, part in totals.by_location.items()}
+    where = "; ".join(filter(None, (_shares(locations, totals.count), _sides(findings))))
     return [
-        f"{analysis} shows {totals.count} findings with a total volume of {volume_text(totals.volume_ml)}: "
-        f"{'; '.join(map(in_words, where))}.",
-        f"The largest is no. {largest.number}: {_described(largest)}.",
+        f"{analysis} shows {totals.count} findings with a total volume of {volume_text(totals.volume_ml)}: {where}.",
+        f"The largest is {_largest(findings, told)}.",
     ]
 
 
-def _described(finding: Finding) -> str:
-    """Such as "right frontal white matter (deep), 12 mm in the axial plane, 0.6 ml, bright on FLAIR"."""
-    place = finding_text.phrase_of(finding)
-    place += f" ({finding.location})" if finding.location and finding.location not in place else ""
+def _shares(counts: Mapping[str, int], total: int) -> str:
+    shares = [f"{'all' if count == total else count} {words}" for words, count in counts.items() if count]
+    return in_words(shares) if shares else ""
+
+
+def _sides(findings: Sequence[Finding]) -> str:
+    sides = Counter(map(finding_text.side_of, findings))
+    return _shares({words: sides[side] for side, words in _SIDES.items()}, len(findings))
+
+
+def _largest(findings: Sequence[Finding], told: set[int]) -> str:
+    """Such as "no. 2: right thalamus (deep), 12 mm in the axial plane, 0.6 ml, bright on FLAIR", or later "no. 2"."""
+    finding = max(findings, key=lambda finding: finding.volume_ml)
+    if finding.number in told:
+        return f"no. {finding.number}"
+    told.add(finding.number)
     length = f"{finding_text.length_of(finding)} {'long' if finding.axial_mm is None else 'in the axial plane'}"
-    return ", ".join(filter(None, (place, length, volume_text(finding.volume_ml), finding.pattern)))
+    facts = finding_text.phrase_of(finding), length, finding_text.volume_of(finding), finding.pattern
+    return f"no. {finding.number}: {', '.join(filter(None, facts))}"
 
 
-def _enhancement(findings: Sequence[Finding]) -> list[str]:
-    if not _enhancement_assessed(findings):
-        return []
-    if not (enhancing := [finding for finding in findings if finding.enhancing_ml]):
-        return ["No enhancement was detected."]
-    volume = volume_text(sum(finding.enhancing_ml or 0 for finding in enhancing))
+def _some(findings: Sequence[Finding], told: set[int]) -> str:
     if len(findings) == 1:
-        return [f"Its enhancing part measures {volume}."]
-    return [f"Enhancement is seen in {_some(enhancing)}, and measures {volume}."]
+        return _largest(findings, told)
+    return f"{len(findings)} findings ({_sides(findings)}), of which the largest is {_largest(findings, told)}"
 
 
-def _diffusion(findings: Sequence[Finding], record: StudyRecord) -> list[str]:
+def _enhancement(findings: Sequence[Finding], told: set[int]) -> list[str]:
+    if not (enhancing := [finding for finding in findings if finding.enhancing_ml]):
+        return ["No enhancement was detected."] if _enhancement_assessed(findings) else []
+    volume = volume_text(sum(finding.enhancing_ml or 0 for finding in enhancing))
+    return [f"Enhancement of {volume} is seen in {_some(enhancing, told)}."]
+
+
+def _diffusion(findings: Sequence[Finding], record: StudyRecord, told: set[int]) -> list[str]:
     if restricting := [finding for finding in findings if restricts(finding)]:
-        return [f"Restricted diffusion is seen in {_some(restricting)}."] if len(findings) > 1 else []
+        return [f"Restricted diffusion is seen in {_some(restricting, told)}."] if len(findings) > 1 else []
     return ["No restricted diffusion was detected."] if _diffusion_assessed(findings, record) else []
 
 
@@ -109,18 +117,11 @@ def _diffusion_assessed(findings: Sequence[Finding], record: StudyRecord) -> boo
     return any(map(restricts, findings)) or (has_both and any(finding.pattern for finding in findings))
 
 
-def _some(findings: Sequence[Finding]) -> str:
-    numbers = [str(finding.number) for finding in findings]
-    if len(numbers) > _MOST_NUMBERS:
-        return counted(len(numbers), "finding")
-    return f"{counted(len(numbers), 'finding')} ({'no.' if len(numbers) == 1 else 'nos.'} {in_words(numbers)})"
-
-
 def _unexamined(record: StudyRecord, findings: Sequence[Finding]) -> list[str]:
     if findings:
         assessed = _enhancement_assessed(findings), _diffusion_assessed(findings, record)
     else:
-        assessed = "T1ce" in record.sequences, "DWI" in record.sequences
+        assessed = bool(record.after_contrast), {"DWI", "ADC"} <= record.sequences.keys()
     sentences = []
     if left := [name for name, done in zip(("enhancement", "restricted diffusion"), assessed, strict=True) if not done]:
         sentences.append(f"{in_words(left).capitalize()} {'was' if len(left) == 1 else 'were'} not assessed.")

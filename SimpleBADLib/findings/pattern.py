@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.finding_text import RESTRICTED
 from ..core.sequences import kind_of
 from ..core.study_record import Finding
 
-ENHANCING, RESTRICTED, LIKE_FLUID = "enhancing", "restricted diffusion", "like fluid"
+ENHANCING, LIKE_FLUID = "enhancing", "like fluid"
 BRIGHT_ON_FLAIR, DARK_ON_T2STAR = "bright on FLAIR", "dark on T2*"
 
 _CLEAR_SD, _NOTABLE_SD = 2.5, 2.0

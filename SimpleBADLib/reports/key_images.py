@@ -167,15 +167,15 @@ def _line(mask: np.ndarray, pixels: tuple[int, int], blur: float, levels: list[i
 
 def _with_sides(picture: Image.Image, plane: int) -> Image.Image:
     size = picture.height // 13
-    for letter, column in zip("AP" if plane == SAGITTAL else "RL", (1, picture.width - size - 1), strict=True):
-        picture.paste(mark := _letter(letter, size), (column, 2), mark)
+    for letter, column in zip("AP" if plane == SAGITTAL else "RL", (0, picture.width - size), strict=True):
+        picture.paste(_letter(letter, size), (column, 0))
     return picture
 
 
 @cache
 def _letter(letter: str, size: int) -> Image.Image:
-    mark, font = Image.new("RGBA", (size, size + 4)), ImageFont.load_default(size)
-    ImageDraw.Draw(mark).text((size / 2, 0), letter, "white", font, "ma", stroke_width=1, stroke_fill="black")
+    mark = Image.new("RGB", (size, size + 4))
+    ImageDraw.Draw(mark).text((size / 2, 0), letter, "white", ImageFont.load_default(size), "ma")
     return mark
 
 

@@ -117,7 +117,7 @@ def _cells(left: float, right: float, vertical: float) -> list[tuple[Any, ...]]:
 
 
 def _column_widths(table: Table) -> list[float]:
-    """As a browser does: each column gets its longest word, and the rest in proportion to what else it needs."""
+    """Each column gets its longest word. The rest is shared evenly, as far as a column needs it."""
 
     def widest(texts: Sequence[str], style: ParagraphStyle) -> float:
         return max(pdfmetrics.stringWidth(text, style.fontName, style.fontSize) for text in texts) + 1
@@ -126,11 +126,14 @@ def _column_widths(table: Table) -> list[float]:
     for title, *cells in zip(table.header, *table.rows, strict=True):
         word = max(widest(title.split(), _HEADER_CELL), widest(" ".join(cells).split(" "), _CELL))
         least.append(min(word, _WIDEST_WORD) + 2 * _CELL_PADDING)
-        wanted.append(max(min(widest(cells, _CELL), _WIDTH / 3) + 2 * _CELL_PADDING - least[-1], 1))
+        wanted.append(max(min(widest(cells, _CELL), _WIDTH / 3) + 2 * _CELL_PADDING - least[-1], 0))
     spare = _WIDTH - sum(least)
     if spare < 0:
         return [width * _WIDTH / sum(least) for width in least]
-    return [width + spare * more / sum(wanted) for width, more in zip(least, wanted, strict=True)]
+    for left, index in enumerate(sorted(range(len(least)), key=wanted.__getitem__)):
+        more = min(wanted[index], spare / (len(least) - left))
+        least[index], spare = least[index] + more, spare - more
+    return [width + spare / len(least) for width in least]
 
 
 def _row(pictures: Sequence[Picture], columns: int) -> Any:

@@ -69,10 +69,10 @@ class PicturedFindings:
 
     def _sequences(self, finding: Finding) -> list[str]:
         """The most telling first, each followed by the one that it is read with."""
-        telling = [finding.shown_on or next(iter(finding.deviations), "")]
+        telling = ["DWI"] if finding_text.restricts(finding) else []
+        telling += [finding.shown_on or next(iter(finding.deviations), "")]
         if finding.change != NOT_COMPARED:
             telling = [*(name for name in telling if name in self._earlier), *list(self._earlier)[:1], *telling]
-        telling += ["DWI"] if finding_text.restricts(finding) else []
         telling += ["T1ce"] if finding.enhancing_ml else []
         paired = [name for first in telling for name in (first, _READ_TOGETHER.get(first, ""))]
         ranked = dict.fromkeys([*paired, *finding.deviations, *by_display_rank(self._scans)])
@@ -95,11 +95,11 @@ class PicturedFindings:
 
     def _contact_print(self, finding: Finding) -> Picture:
         slices, crop = self._crops[finding.number]
-        title = f"{finding.number}. {finding_text.brief_place_of(finding)}"
-        signs = ["enhancing"] * bool(finding.enhancing_ml) + ["restricted diffusion"] * finding_text.restricts(finding)
-        title += f", {finding.change}" if finding.change else ""
+        title = ", ".join(filter(None, (f"{finding.number}. {finding_text.brief_place_of(finding)}", finding.change)))
+        signs = ["enhancing"] * bool(finding.enhancing_ml) + [finding_text.RESTRICTED] * finding_text.restricts(finding)
+        facts = ", ".join(filter(None, (finding.location, finding_text.size_of(finding), *signs)))
         prior = self._earlier[slices.name].prior if slices.name in self._earlier else None
-        return contact_print(crop, slices, prior, title, ", ".join([finding_text.size_of(finding), *signs]))
+        return contact_print(crop, slices, prior, title, facts)
 
 
 def by_display_rank(scans: Mapping[str, Slices]) -> list[str]:

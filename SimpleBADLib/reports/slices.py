@@ -26,7 +26,7 @@ _FACE_MASK_STEP_MM = 4
 _REFORMATTABLE_MM = 2.05  # slices up to this thickness can be read in any plane
 _WINDOW_DEPTH_MM = 5  # the window is set on deeper brain, so that no fat enters it
 _DIFFERENCE_WINDOW = 0.35  # of the scan's window, to each side of no change
-_TISSUE_GREY = 0.42  # of white, at the least, beside bright fluid
+_TISSUE, _TISSUE_BESIDE_FLUID = 0.3, 0.42  # the darkest that tissue is shown, as a share of white
 _HEADROOM = 0.3  # of the window, for what is brighter than nearly all of the brain
 
 
@@ -63,12 +63,13 @@ def _brain_points() -> np.ndarray:
 
 
 def _window(sequence: str, brain: np.ndarray) -> tuple[float, float]:
-    """From samples of the brain. Bright fluid saturates, or tissue would be too dark to show a low ADC."""
+    """From samples of the brain. Bright fluid or a mass may saturate, so that tissue is not too dark to read."""
     low, high = grey_range(brain)
     high += _HEADROOM * (high - low)
-    if kind_of(sequence).fluid == BRIGHT and (tissue := brain[brain > low]).size:
-        low = min(low, 0)
-        high = min(high, low + (float(np.median(tissue)) - low) / _TISSUE_GREY)
+    if (tissue := brain[brain > low]).size:
+        is_bright = kind_of(sequence).fluid == BRIGHT
+        low, least = (min(low, 0), _TISSUE_BESIDE_FLUID) if is_bright else (low, _TISSUE)
+        high = min(high, low + (float(np.median(tissue)) - low) / least)
     return low, high
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..core import finding_text
 from ..core.method_kinds import METHOD_KINDS
 from ..core.model_card import ModelCard
-from ..core.notices import NOTE, SHIFT
+from ..core.notices import NOTE, SHIFT, WARNING
 from ..core.review import REJECTED, ReportNotes
 from ..core.study_record import Finding, StudyRecord, prior_file, subtraction_file
 from ..core.summary import summary_of
@@ -62,11 +62,13 @@ def study_report(
         Heading("Summary"),
         Paragraph(" ".join(summary_of(record, verdicts=remarks.verdicts, threshold=remarks.threshold))),
         Paragraph(notes.model, quiet=True),
-        *_notices(record, notes, identify),
     ]
+    notices, titles = _notices(record, notes, identify), {SHIFT: finding_text.shifted(record), WARNING: "Warnings"}
+    blocks += [Bullets(notices[severity], title) for severity, title in titles.items() if notices[severity]]
     if shown:
         blocks += _findings(record, slices, shown, remarks) if record.findings else []
         blocks += _overview(record, slices, shown.scores)
+    blocks += [Heading("Technique and registration"), *([Bullets(notices[NOTE])] if notices[NOTE] else [])]
     blocks += _technique(record, scans, slices, identify)
     return Document(f"SimpleBAD report: {record.id}" if identify else "SimpleBAD report", blocks)
 
@@ -76,16 +78,15 @@ def _slices(record: StudyRecord, name: str, scan: Scan) -> Slices:
     return Slices(name, scan, from_template, record.layouts.get(name) or voxel_layout(scan, from_template))
 
 
-def _notices(record: StudyRecord, notes: ReportNotes, identify: bool) -> Iterator[Block]:
+def _notices(record: StudyRecord, notes: ReportNotes, identify: bool) -> dict[str, list[str]]:
+    """Their texts, by severity."""
     severities = {notice.message if identify else notice.text: notice.severity for notice in record.notices}
-    stored = [] if identify else notes.warnings  # in a result of version 0.1, the only words that name nobody
-    texts = [text for text in dict.fromkeys([*severities, *stored]) if text]
-    if shifts := [text for text in texts if severities.get(text) == SHIFT]:
-        yield Bullets(shifts, finding_text.shifted(record))
-    if warnings := [text for text in texts if severities.get(text) not in (SHIFT, NOTE)]:
-        yield Bullets(warnings, "Warnings")
-    if others := [text for text in texts if severities.get(text) == NOTE]:
-        yield Bullets(others)
+    if not identify:  # in a result of version 0.1, only the stored warnings name nobody
+        severities = dict.fromkeys(notes.warnings, WARNING) | severities
+    return {
+        wanted: [text for text, severity in severities.items() if text and severity == wanted]
+        for wanted in (SHIFT, WARNING, NOTE)
+    }
 
 
 def _findings(
@@ -179,7 +180,6 @@ def _overview(record: StudyRecord, slices: Mapping[str, Slices], scores: Layer) 
 def _technique(
     record: StudyRecord, scans: Mapping[str, Scan], slices: Mapping[str, Slices], identify: bool
 ) -> Iterator[Block]:
-    yield Heading("Technique and registration")
     header = ["Sequence", "Series", "Slices counted", "Aligned to", "Check", "Sharpness", "Brain covered"]
     rows = [
         [

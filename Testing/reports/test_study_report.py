@@ -137,7 +137,11 @@ def test_with_a_prior_the_report_opens_with_the_change_and_pairs_the_exams(image
 
     summary = report.blocks[2].text
     assert summary.startswith("Since the prior exam, 13 months earlier: 1 new, 1 stable, 1 resolved.")
-    assert "The new finding is no. 1: right" in summary and "shows 2 findings" in summary
+    assert (
+        "The new finding is no. 1: right" in summary
+        and "The largest is no. 1." in summary
+        and "shows 2 findings" in summary
+    )
     rows = [block for block in report.blocks if isinstance(block, Figure)]
     assert [each.title for each in rows[0].pictures] == ["Locator", "Prior FLAIR", "FLAIR", "Now minus prior", "T2"]
     then, now, difference = (pixels_of(each.url)[150:170, 150:170].mean() for each in rows[0].pictures[1:4])

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from SimpleBADLib.core.finding_text import place_of, volume_text
+from SimpleBADLib.core.finding_text import phrase_of, place_of, volume_text
 from SimpleBADLib.core.notices import SHIFT, WARNING, Notice
 from SimpleBADLib.core.study_record import Finding, Quality, StudyRecord
 from SimpleBADLib.core.summary import summary_of
@@ -27,11 +27,26 @@ def test_it_tells_how_many_where_how_much_the_largest_and_what_enhances_or_restr
         "2 deep and 1 cortical; 2 on the right and 1 on the left.",
         "The largest is no. 2: left temporal lobe and insula (cortical), 41 mm in the axial plane, 12 ml, "
         "enhancing, bright on FLAIR.",
-        "Enhancement is seen in 1 finding (no. 2), and measures 3.1 ml.",
-        "Restricted diffusion is seen in 1 finding (no. 3).",
+        "Enhancement of 3.1 ml is seen in no. 2.",
+        "Restricted diffusion is seen in no. 3: right frontal white matter (deep), 8 mm in the axial plane, 0.25 ml, "
+        "restricted diffusion.",
         "The skull, orbits and scalp were not searched for findings.",
         "The findings have not been reviewed.",
     ]
+
+
+def test_it_says_where_the_restricted_findings_lie_although_the_largest_lies_elsewhere():
+    larger = replace(INFARCT, number=4, volume_ml=2, region="frontal lobe, parietal lobe")
+    assert summary_of(a_record([MASS, INFARCT, larger]))[3].startswith(
+        "Restricted diffusion is seen in 2 findings (all on the right), of which the largest is no. 4: "
+        "right frontal and parietal lobes (deep)"
+    )
+
+
+def test_a_sentence_names_each_region_once():
+    region = "frontal white matter, parietal white matter, frontal periventricular white matter"
+    finding = replace(PLAQUE, region=region, location="periventricular")
+    assert phrase_of(finding) == "right frontal and parietal white matter (periventricular)"
 
 
 def test_a_rejected_finding_counts_nowhere():
