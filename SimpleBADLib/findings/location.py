@@ -25,8 +25,9 @@ _LARGEST_SHIFT = 8  # voxels by which a ventricle may reach beyond the atlas's
 _SHELL_MM = 3.0  # the tissue around a finding is read this far from it, clear of its blurred edge
 _TOUCHING_MM = 3.5  # from a ventricle, between the centres of voxels
 _CORTICAL_SHELL, _JUXTACORTICAL_SHELL = 0.47, 0.08  # the share of that shell that is not white matter
-_COLLECTION_WIDTH_MM, _COLLECTION_DEPTH_MM = 30.0, 5.5  # half of a wide collection lies above this depth
-_DURAL_WIDTH_MM, _DURAL_DEPTH_MM, _DURAL_BASE = 15.0, 3.5, 0.1  # and this share of a solid enhancing mass above this
+_COLLECTION_WIDTH_MM, _COLLECTION_DEPTH_MM = 30.0, 5.5  # half of a wide collection lies above this depth,
+_SHEET, _THICKEST_SHEET_MM = 0.15, 14.0  # or it reaches no deeper than this share of its width
+_DURAL_WIDTH_MM, _DURAL_DEPTH_MM, _DURAL_BASE = 15.0, 3.5, 0.1  # this share of a solid enhancing mass lies above this
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +68,11 @@ class Landmarks:
         regions, depth, cortex = at(self.regions), at(self.depth), at(self.cortex, shell).mean()
         if max(at(self.ventricles).mean(), at(self.ventricles, shell).mean()) >= _MOSTLY:
             return VENTRICULAR
-        is_collection = diameter_mm >= _COLLECTION_WIDTH_MM and np.median(depth) < _COLLECTION_DEPTH_MM
+        base, middle, inner = np.quantile(depth, (_DURAL_BASE, 0.5, 1 - _DURAL_BASE))
+        is_sheet = base < _COLLECTION_DEPTH_MM and inner < min(_SHEET * diameter_mm, _THICKEST_SHEET_MM)
+        is_collection = diameter_mm >= _COLLECTION_WIDTH_MM and (middle < _COLLECTION_DEPTH_MM or is_sheet)
         is_solid = diameter_mm >= _DURAL_WIDTH_MM and enhancing_share >= _NEARLY_ALL
-        is_dural_mass = is_solid and (depth < _DURAL_DEPTH_MM).mean() >= _DURAL_BASE
+        is_dural_mass = is_solid and base < _DURAL_DEPTH_MM
         if is_collection or is_dural_mass or np.isin(regions, _OUTSIDE).mean() >= _NEARLY_ALL:
             return EXTRA_AXIAL
         if np.isin(regions, _POSTERIOR_FOSSA).mean() >= _MOSTLY:

@@ -114,7 +114,8 @@ def run(data):
             shares.setdefault((condition, name), []).append(seen.share_of(shape))
             if finding := seen.finding_at(shape):
                 right += [finding.location == location] if location else []
-                enhancing += [] if finding.enhancing_ml is None else [(enhances, finding.enhancing_ml > 0)]
+                if finding.enhancing_ml is not None and not own[shape].any():  # the host's own lesions may enhance
+                    enhancing.append((enhances, finding.enhancing_ml > 0))
         if name == FLAIR:
             lesion = host.ball((28, -24, 32), 18)
             scan = host.with_lesions((lesion, OEDEMA))["FLAIR"]

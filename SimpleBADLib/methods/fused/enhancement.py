@@ -42,7 +42,7 @@ _SURFACE_MM = (18.0, 12.0)  # depths at which those zones begin, and are full
 _DARKEST_TISSUE = 0.8  # so that CSF which is a little out of register does not seem to enhance
 _LEAST_UPTAKE, _LEAST_UPTAKE_SD, _UPTAKE_RAMP = 0.18, 3.0, 0.12
 _EDGE = 0.4  # of the highest uptake next to a voxel, so that a bright vessel is no wider than a faint one
-_FIT_SAMPLES = 8000
+_FIT_SAMPLES, _FEWEST_PAIRS = 8000, 2000
 
 # For each shape: the scale of its measure, and its limit in normal tissue with the weight of the zones in that.
 _DENSE_MM, _DENSE_LIMIT = 3.0, 0.27
@@ -97,12 +97,14 @@ def _unenhanced(head: Head, after: torch.Tensor) -> tuple[torch.Tensor, torch.Te
         return 1 + offset, spread
     before = head.signal(name) / white_matter_level(head, name)
     sample = sample_of((head.anatomy.distance < -_GROWTH_MM) & ~(before + after).isnan(), _FIT_SAMPLES)
+    if len(sample) < _FEWEST_PAIRS:
+        return 1 + offset, spread
     x, y = before.flatten()[sample], after.flatten()[None, sample]
     intercept, slope = robust_fit(torch.stack([torch.ones_like(x), x]), y, torch.ones_like(y))[0]
     linear = intercept + slope * before
     paired_offset, paired_spread = local_offset(after - linear, parenchyma(head) & (linear > _DARKEST_TISSUE))
     paired = torch.maximum(linear.clamp(min=_DARKEST_TISSUE), before) + paired_offset  # blood and fat stay as bright
-    return paired.where(~before.isnan(), 1 + offset), paired_spread if len(sample) else spread
+    return paired.where(~before.isnan(), 1 + offset), paired_spread
 
 
 def _mass_scores(enhancing: torch.Tensor, depth: torch.Tensor) -> torch.Tensor:

@@ -9,6 +9,8 @@ _RELATIVE_RIDGE, _ABSOLUTE_RIDGE = 1e-4, 1e-6
 
 def robust_spread(residuals: torch.Tensor) -> torch.Tensor:
     """(..., 1): the SD of normal (..., samples) around zero, from their median size. NaN is left out."""
+    if not residuals.shape[-1]:  # a sequence may miss all of a tissue
+        return residuals.new_ones(*residuals.shape[:-1], 1)
     median_size = residuals.abs().nanmedian(-1, keepdim=True).values
     return (_MAD_TO_SD * median_size).nan_to_num(1).clamp(min=SMALLEST_SPREAD)
 
