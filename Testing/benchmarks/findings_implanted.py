@@ -93,6 +93,10 @@ def conditions(name, host, own):
         mass = host.dural_mass()
         seen = Seen.of(host, host.with_lesions((mass, ENHANCING)))
         yield "20 mm enhancing mass on the dura", "extra-axial", True, mass, seen
+    if name == CONTRAST:
+        balls = host.balls((host.depth > 6) & (host.grey | host.white), 4, 20, own)
+        seen = Seen.of(host, host.with_lesions((np.any(balls, 0), {"T1ce": 1.9})))
+        yield from (("4 mm enhancing nodules", None, True, ball, seen) for ball in balls)
     if name in (RAW, FOUR):  # their T1 tells the cortex from white matter
         located = host.located_lesions(4, own)
         seen = Seen.of(host, host.with_lesions((np.any([ball for _, ball in located], 0), OEDEMA)))

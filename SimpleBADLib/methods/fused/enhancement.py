@@ -9,13 +9,11 @@ from ...alignment.skull import skull_grid
 from ...core.sequences import kind_of
 from ..evidence import Evidence
 from .head import Head, flair_row
-from .levels import WHITE, local_offset, parenchyma, white_matter_level
+from .levels import AFTER_CONTRAST, BEFORE_CONTRAST, WHITE, local_offset, parenchyma, white_matter_level
 from .regression import robust_fit
 from .spots import offsets_between
 from .volumes import VOXEL_MM, blur, dilated, flattened, ramp, sample_of
 from .zones import EVERYWHERE, Zone, zone_map
-
-BEFORE_CONTRAST, AFTER_CONTRAST = "T1", ("T1ce", "MPRAGE")
 
 # A height is the share of a neighbourhood that normal enhancement can fill there, beyond `_DENSE_LIMIT`.
 _DEEP_VESSELS = (

@@ -39,7 +39,7 @@ class Examination:
 def examine(head: Head, resampled: torch.Tensor) -> Examination:
     """`resampled` is the scans on the skull's box, at 1 or 2 mm."""
     spacing = int(VOXEL_MM) * head.scans.shape[1] // resampled.shape[1]
-    spots = find_spots(resampled, head.sequences, spacing, head.deviations, head.expectation)
+    spots = find_spots(head, resampled, spacing)
     specific = [evidence for look in _SPECIFIC if (evidence := look(head))]
     return Examination(head.sequences, without_artefacts(head), spots, specific)
 

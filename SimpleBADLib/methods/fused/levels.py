@@ -16,6 +16,7 @@ _DEPTH_MM, _DEEP_MM = 3.0, 10.0
 _CSF_QUANTILE = 0.85  # since narrow ventricles fill only part of the template's
 _LEAST_FLUID_CONTRAST = 0.3  # of white matter's signal
 WHITE, GREY, CSF = range(3)
+BEFORE_CONTRAST, AFTER_CONTRAST = "T1", ("T1ce", "MPRAGE")  # kinds of sequence
 
 
 def samples_in(values: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

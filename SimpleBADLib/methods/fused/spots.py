@@ -10,7 +10,8 @@ from functools import cache
 import torch
 
 from ...core.sequences import kind_of
-from .deviations import Deviations, Expectation
+from .head import Head
+from .levels import AFTER_CONTRAST, quantile_in, white_matter_level
 from .regression import soft_clip
 from .volumes import VOXEL_MM, flattened, indices_of
 
@@ -19,7 +20,9 @@ _MOST_CANDIDATES = 1500
 _DEPTH_MM = 3.0
 _CORE_MM = 1.0
 _SHELL_MM = (3.4, 4.5)
-_VESSEL_WEIGHT = 2.5  # of the shell, since a vessel that enhances brightly can fade by half within it
+_VESSEL_WEIGHT = 2.5  # of enhancement in the shell, since a bright vessel can fade by half within it
+_BRIGHTEST_TISSUE, _LEAST_SPREAD = 1.05, 0.07  # of white matter's signal
+_QUIETEST = 0.1  # the quantile of the spread that is noise alone
 _FAINTEST_SD = 3.0
 _SOFT_CLIP_SD = 6.0  # or else a bright speck would rank above a tumour
 
@@ -47,17 +50,15 @@ def offsets_between(nearest_mm: float, farthest_mm: float, spacing: int, device:
     return offsets[:, None, (distance >= nearest_mm) & (distance <= farthest_mm)]
 
 
-def find_spots(
-    scans: torch.Tensor, sequences: Sequence[str], spacing: int, study: Deviations, expectation: Expectation
-) -> Spots:
+def find_spots(head: Head, scans: torch.Tensor, spacing: int) -> Spots:
     """`scans` is (sequences, z, y, x) at `spacing` millimetres."""
     device, shape, ratio = scans.device, scans.shape[1:], int(VOXEL_MM) // spacing
-    rows, centres, contrasts = [], [], []
-    for row, kind in enumerate(map(kind_of, sequences)):
-        if not kind.spot_sign:
+    expectation, rows, centres, contrasts = head.expectation, [], [], []
+    for row, name in enumerate(head.sequences):
+        if not (kind := kind_of(name)).spot_sign:
             continue
         sign, scan = kind.spot_sign, scans[row].flatten()
-        z = (study.z[0, row] * sign).masked_fill(expectation.depth < _DEPTH_MM, 0)
+        z = (head.deviations.z[0, row] * sign).masked_fill(expectation.depth < _DEPTH_MM, 0)
         coarse = _local_maxima(z)
         # The brightest core among the finer voxels in and around each local maximum.
         around = indices_of(torch.Size([3 * ratio - 2] * 3), device).flatten(1) - (ratio - 1)
@@ -71,8 +72,14 @@ def find_spots(
         # A vessel crosses twice. NaN ranks highest, so a spot at the edge of the scan is dropped.
         background = shell.topk(2).values.mean(1)
         mean, spread = (volume[row][*coarse] for volume in (expectation.mean, expectation.spread))
-        weight = 1 if kind.only_lesions_are_bright or sign < 0 else _VESSEL_WEIGHT
-        contrast = (core - sign * mean - weight * (background - sign * mean).relu()) / spread
+        contrast = core - torch.maximum(background, sign * mean)
+        if kind.name in AFTER_CONTRAST:
+            white = white_matter_level(head, name)[*coarse]
+            contrast -= _VESSEL_WEIGHT * (background - head.floor[row].item() - _BRIGHTEST_TISSUE * white).relu()
+            # Grey and white matter hardly differ after contrast, so it is the noise that a spot must exceed.
+            noise = quantile_in(expectation.spread[row], head.deviations.ordinary, _QUIETEST)
+            spread = torch.minimum(spread, (_LEAST_SPREAD * white).clamp(min=noise))
+        contrast /= spread
         kept = contrast >= _FAINTEST_SD
         rows.append(torch.full_like(best[kept], row))
         centres.append(centre[:, kept] * spacing)
