@@ -14,7 +14,6 @@ from .nodes import Node, Volume
 
 START_ROLE = "start"
 _START_OUTLINE_ROLE = "start outline"
-_DEPTH_MM = 4  # nearer to its surface, the template's brain may be the patient's fluid or bone
 
 
 @cache
@@ -30,10 +29,10 @@ def _brain_surface() -> tuple[vtk.vtkPolyData, np.ndarray]:
 
 
 @cache
-def brain_voxels() -> tuple[np.ndarray, np.ndarray]:
-    """The (i, j, k) of what is surely brain, and the matrix from those to template points."""
+def brain_voxels(depth_mm: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (i, j, k) of what lies so deep in the template's brain, and the matrix from those to template points."""
     distance = volume_files.read_detached(TEMPLATE / "brain_distance.nii.gz", slicer.vtkMRMLScalarVolumeNode())
-    return np.argwhere(slicer.util.arrayFromVolume(distance) <= -_DEPTH_MM)[:, ::-1], geometry.ijk_to_local(distance)
+    return np.argwhere(slicer.util.arrayFromVolume(distance) <= -depth_mm)[:, ::-1], geometry.ijk_to_local(distance)
 
 
 def create_outline(

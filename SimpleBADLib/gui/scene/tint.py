@@ -7,6 +7,8 @@ from .result import Result
 
 _COLOUR = (0.15, 0.35, 1.0)
 _OPACITY = 0.3
+# Nearer to its surface, the template's brain may be the patient's fluid or bone, or the air around a stripped brain.
+_DEPTH_MM, _STRIPPED_DEPTH_MM = 4, 8
 _FEWEST_VOXELS = 125  # 1 ml. Fewer are specks, where the template's brain reaches beyond the patient's.
 _METHOD = "SimpleBAD.Method"
 
@@ -22,7 +24,7 @@ def update(result: Result) -> None:
     if tint.GetAttribute(_METHOD) != examined.GetID():
         tint.SetAttribute(_METHOD, examined.GetID())
         tint.GetSegmentation().RemoveAllSegments()
-        brain, to_template = template_outline.brain_voxels()
+        brain, to_template = template_outline.brain_voxels(_STRIPPED_DEPTH_MM if result.record.stripped else _DEPTH_MM)
         to_maps = result.placements.template_to_maps @ to_template
         missed = brain[
             geometry.nearest_values(slicer.util.arrayFromVolume(examined), geometry.transform_points(to_maps, brain))

@@ -7,6 +7,7 @@ from . import geometry, template_outline
 from .nodes import Volume
 from .result import Result
 
+_DEPTH_MM = 4
 _EVERY = 11  # of the template's voxels
 _QUANTILES = (0.005, 0.5, 0.999)
 _LEAST_RANGE = (0.25, 1.8)  # times the brain's median
@@ -21,7 +22,7 @@ def window_for_brain(result: Result, scan: Volume) -> None:
         or (to_world := geometry.ijk_to_world(scan)) is None
     ):
         return
-    brain, to_template = template_outline.brain_voxels()
+    brain, to_template = template_outline.brain_voxels(_DEPTH_MM)
     to_scan = np.linalg.inv(to_world) @ from_maps @ result.placements.template_to_maps @ to_template
     values = geometry.nearest_values(
         slicer.util.arrayFromVolume(scan), geometry.transform_points(to_scan, brain[::_EVERY])
