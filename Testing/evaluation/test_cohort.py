@@ -53,7 +53,8 @@ def test_the_papers_protocol_on_unequal_groups_equals_scikit_learn(tmp_path):
 def test_pooled_ap_is_that_of_all_voxels_together(tmp_path, sizes, tolerance):
     studies = stored_cohort(tmp_path, sizes, ["good"])
     pooled = measure_cohort(studies, ["good"], CPU, draws=1000).pooled["good"]
-    assert pooled.ap.value == pytest.approx(average_precision_score(*joined(studies, "good")), abs=tolerance)
+    truth, scores = (np.asarray(part, float) for part in joined(studies, "good"))
+    assert pooled.ap.value == pytest.approx(average_precision_score(truth, scores), abs=tolerance)
     assert pooled.ap.low < pooled.ap.value < pooled.ap.high
     assert len(pooled.lesion_scores) == len(pooled.other_scores)
     assert pooled.lesion_scores.mean() - pooled.other_scores.mean() == pytest.approx(2, abs=0.15)

@@ -20,6 +20,7 @@ def scores_and_truth(seed):
 def test_ap_auc_and_best_dice_equal_scikit_learns_with_and_without_ties(seed):
     scores, truth = scores_and_truth(seed)
     ranking = rank(torch.from_numpy(scores), torch.from_numpy(truth))
+    scores = scores.astype(float)  # scikit-learn computes in the type of its input
     precision, recall, _ = precision_recall_curve(truth, scores)
     assert ranking.ap == pytest.approx(average_precision_score(truth, scores), abs=1e-12)
     assert ranking.auc == pytest.approx(roc_auc_score(truth, scores), abs=1e-12)
