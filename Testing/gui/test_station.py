@@ -80,16 +80,14 @@ def test_the_table_fits_the_screen_cuts_nothing_off_and_sorts(user, findings):
     )
     top = user["nextFinding"].mapToGlobal(QtCore.QPoint()).y()
     assert top >= table.mapToGlobal(table.rect().bottomLeft()).y()
-    for row, column in np.ndindex(table.rowCount(), table.columnCount()):
-        cell = table.visualItemRect(table.item(row, column))
-        needed = table.fontMetrics().boundingRect(
-            cell.adjusted(4, 0, -4, 0), QtCore.Qt.TextWordWrap, table.item(row, column).text()
-        )
-        assert (
-            needed.width() <= cell.width()
-            and needed.height() <= cell.height()
-            and cell.right() <= table.viewport().width()
-        )
+    for width in (600, 500, 420, 460):
+        user.host.window.setSizes([width, 1400 - width])
+        user.settle()
+        for row, column in np.ndindex(table.rowCount(), table.columnCount()):
+            cell, text = table.visualItemRect(table.item(row, column)), table.item(row, column).text()
+            needed = table.fontMetrics().boundingRect(cell.adjusted(4, 0, -4, 0), QtCore.Qt.TextWordWrap, text)
+            assert needed.width() <= cell.width() and needed.height() <= cell.height()
+            assert cell.right() <= table.viewport().width()
     assert user.column("Location")[0].startswith("Right") and user.column("Location")[0].endswith("(periventricular)")
     for column, order in ((1, "231"), (3, "123"), (3, "321"), (4, "132"), (0, "123")):
         click_header(user, column)

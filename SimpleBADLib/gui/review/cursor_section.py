@@ -20,7 +20,9 @@ class CursorSection:
         self._result: Result | None = None
         self._table = tables.table("cursorValues", ["Sequence", "Patient", "Normal range", "Deviation"])
         self._table.setSelectionMode(qt.QAbstractItemView.NoSelection)
-        self._table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
+        self._table.horizontalHeader().setSectionResizeMode(2, qt.QHeaderView.Stretch)
+        for column, widest in ((0, "Sequence"), (1, "88888.8"), (3, "+88.8 SD ▲")):
+            self._table.setColumnWidth(column, self._table.fontMetrics().boundingRect(f"{widest}MM").width())
         controls.set_tip(self._table, "The voxel's value, and the expected value ± 2 SD, in the scan's own units.")
         self.widget = controls.section("Under the cursor", "cursor", self._table)
         self._crosshair = views.crosshair()

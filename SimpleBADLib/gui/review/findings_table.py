@@ -83,8 +83,9 @@ class FindingsTable:
             header.setSectionResizeMode(index, qt.QHeaderView.Fixed if column.widest else qt.QHeaderView.Stretch)
             if column.widest:
                 header.resizeSection(index, table.fontMetrics().boundingRect(column.widest).width() + _CELL_MARGINS + 2)
+        self._widths = [header.sectionSize(index) for index in range(len(COLUMNS))]
         header.connect("sectionClicked(int)", self._sort_by)
-        header.connect("sectionResized(int,int,int)", lambda *_: self._fit_rows())
+        header.connect("sectionResized(int,int,int)", self._column_resized)
         table.connect("itemSelectionChanged()", picked)
         table.connect("cellClicked(int,int)", lambda *_: picked())
 
@@ -119,7 +120,8 @@ class FindingsTable:
                     self._fit_row(row, cells)
         self.findings, self._review, self._rows = ordered, review, rows
 
-    def _fit_rows(self) -> None:
+    def _column_resized(self, column: int, before: int, width: int) -> None:
+        self._widths[column] = width  # the table still gives the old one
         for row, cells in enumerate(self._rows):
             self._fit_row(row, cells)
 
@@ -127,9 +129,7 @@ class FindingsTable:
         """Qt's own fitting wraps a little later than its drawing does, and can lose a last word."""
         metrics = self.widget.fontMetrics()
         boxes = [
-            metrics.boundingRect(
-                0, 0, self.widget.columnWidth(column) - _CELL_MARGINS, 0, qt.Qt.TextWordWrap, cells[column]
-            )
+            metrics.boundingRect(0, 0, self._widths[column] - _CELL_MARGINS, 0, qt.Qt.TextWordWrap, cells[column])
             for column in range(len(cells))
             if " " in cells[column]
         ]
