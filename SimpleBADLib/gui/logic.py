@@ -26,6 +26,7 @@ from .scene import (
     exams,
     geometry,
     nodes,
+    prior_views,
     review_files,
     template_outline,
     views,
@@ -33,12 +34,13 @@ from .scene import (
 )
 from .scene.findings import Findings
 from .scene.nodes import Node, Volume
+from .scene.priors import Prior, priors_of
 from .scene.result import Result, results
 from .scene.result_loading import load_result
 from .scene.result_saving import copy_dicom, save_result
 from .scene.watch import scene_watch
 from .worker import dependencies, inspection, outlining, process, stored_results
-from .worker.arguments import PathLike, Scans, absolute, as_files, as_flags, as_input, write_cohort
+from .worker.arguments import PathLike, Scans, absolute, as_files, as_flags, as_input, as_prior, write_cohort
 from .worker.job import Job
 from .worker.stored_results import StoredResult
 
@@ -67,11 +69,13 @@ class Logic:
         start: Node | None = None,
         mixStudies: bool = False,
         contrastUnstated: Sequence[Volume] = (),
+        prior: Prior | Scans | PathLike | None = None,
         **choices: object,
     ) -> Job[Result]:
         """Computes one study's maps into the scene. Paths among `scans` are loaded first.
 
         `contrastUnstated` are the T1 and its rivals, if their voxels must tell which is before and after contrast.
+        `prior` is an earlier exam to compare with: its scans, its folder, or one of `priorExams`.
         """
         card = _card_for(model, choices)
         choices = {"normal_ranges": True, "maps_only": True} | choices
@@ -90,6 +94,7 @@ class Logic:
             if start is not None:
                 template_outline.write_start(start, scratch / "start.tfm")
                 choices["start"] = scratch / "start.tfm"
+            choices["prior"] = as_prior(prior, scratch)
             files = as_files(volumes, scratch / "study")
             rivals = [as_files({"T1": one}, scratch / str(index))["T1"] for index, one in enumerate(unstated[1:])]
             sent.update(zip([*files.values(), *rivals], [*volumes.values(), *unstated[1:]], strict=True))
@@ -113,18 +118,27 @@ class Logic:
         return Job(arguments, collect, engine=choices["engine"])
 
     def detectFiles(
-        self, source: Scans | PathLike, model: PathLike | None, out: PathLike, **choices: object
+        self,
+        source: Scans | PathLike,
+        model: PathLike | None,
+        out: PathLike,
+        prior: Prior | Scans | PathLike | None = None,
+        **choices: object,
     ) -> Job[Path]:
         """Writes the maps of a study or cohort into `out`, and leaves the scene alone. See the job's `failures`."""
         _card_for(model, choices)
         folder = absolute(out)
         flags = as_flags(DetectOptions, folder, **choices)
-        return Job(
-            lambda scratch: ["detect", *as_input(source, scratch), *flags],
-            lambda _: folder,
-            [folder],
-            choices["engine"],
-        )
+
+        def arguments(scratch: Path) -> list[str]:
+            earlier = DetectOptions(prior=as_prior(prior, scratch)).as_flags()
+            return ["detect", *as_input(source, scratch), *flags, *earlier]
+
+        return Job(arguments, lambda _: folder, [folder], choices["engine"])
+
+    def priorExams(self, scan: Volume) -> list[Prior]:
+        """Those in the scene or the DICOM database that may be earlier ones of that volume's patient, latest first."""
+        return list(priors_of(exams.exam_of(scan)).values())
 
     def results(self) -> list[Result]:
         """Those in the scene."""
@@ -166,6 +180,18 @@ class Logic:
             result.set_display(visible=True)
             comparison.open_for(result, views.scan_on_screen(result))
             views.paint(result)
+
+    def compareWithPrior(self, result: Result | None) -> None:
+        """Lays the prior exam, the current one and their subtraction side by side. None brings the layout back."""
+        if result is None:
+            comparison.close()
+        else:
+            comparison.open_with_prior(_with_prior(result))
+
+    def flip(self, result: Result) -> None:
+        """Shows the prior exam in place of the current one, or the other way round."""
+        prior_views.flip(_with_prior(result))
+        comparison.follow_prior(result)
 
     def display(self, result: Result, over: str | None = None, **choices: str | float | bool) -> None:
         """Sets the sequence under it and any of `method`, `opacity`, `visible` (the map), `outlined` and `shaded`."""
@@ -291,6 +317,12 @@ def _card_for(model: PathLike | None, choices: dict[str, object]) -> ModelCard |
     choices["model"] = absolute(model) if model else None
     choices.setdefault("engine", card.settings.engine if card else options.ENGINES[0])
     return card
+
+
+def _with_prior(result: Result) -> Result:
+    if not result.has_prior_images:
+        raise InputError("This result has no prior exam in the scene. Compute the maps with one.")
+    return result
 
 
 def _export(result: Result, scratch: Path, out: Path, **choices: object) -> list[str]:

@@ -24,6 +24,12 @@ class DicomDatabase:
     def studiesForPatient(self, patient):
         return self._values("StudyInstanceUID", PatientID=patient)
 
+    def patientForStudy(self, study):
+        return self._first("PatientID", StudyInstanceUID=study)
+
+    def studyForSeries(self, series):
+        return self._first("StudyInstanceUID", SeriesInstanceUID=series)
+
     def seriesForStudy(self, study):
         return self._values("SeriesInstanceUID", StudyInstanceUID=study)
 

@@ -16,7 +16,8 @@ from .sites import Site
 
 ONLY_IN = {NOW: NEW, THEN: RESOLVED}
 _SIGNIFICANT, _SUPPORTING = 3.0, 2.0  # repeat errors
-_LEAST_GROWTH, _LEAST_RADIUS_MM = 1.12, 0.27
+# The least growth that counts is this area over the square of the radius, within these limits.
+_ERROR_MM2, _LEAST_GROWTH = 4.6, (1.12, 1.6)
 # Of a lesion's signal, the other exam may have this share in its place: if that is all that tells, and if the change
 # map shows the lesion too.
 _ABSENT, _FADED = 0.25, 0.5
@@ -73,7 +74,7 @@ def _prior_volume(cluster: Cluster, site: Site, reading: Reading) -> float:
 
 def _exceeds_repeat_error(reading: Reading, voxel_mm3: float) -> bool:
     radius = np.cbrt(reading.shares.sum(1).max() * voxel_mm3 * 3 / (4 * np.pi))
-    growth, least = np.log(reading.growth), max(np.log(_LEAST_GROWTH), 3 * _LEAST_RADIUS_MM / max(radius, 1e-3))
+    growth, least = np.log(reading.growth), np.clip(_ERROR_MM2 / max(radius, 1) ** 2, *np.log(_LEAST_GROWTH))
     return bool(
         abs(growth) > least
         and abs(reading.volume_z) > _SIGNIFICANT

@@ -1,12 +1,13 @@
 """The table of findings: its columns, their sorting and the selection."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import qt
 
 from ...core import finding_text
+from ...core.change import CHANGES, ENLARGED, RESOLVED, SMALLER
 from ...core.review import ACCEPTED, REJECTED, UNREVIEWED, Review
 from ...core.study_record import Finding
 from ..widgets import controls, tables
@@ -55,6 +56,19 @@ COLUMNS = [
 ]
 
 
+def _change(finding: Finding, review: Review) -> str:
+    differs = finding.change in (ENLARGED, SMALLER, RESOLVED) and finding.prior_volume_ml
+    return f"{finding.change}\nwas {millilitres(finding.prior_volume_ml or 0)}" if differs else finding.change
+
+
+_CHANGE_TIP = "Since the prior exam, with the volume then in ml"
+COLUMNS_WITH_CHANGE = [
+    replace(COLUMNS[0], tip="The new and the enlarged first"),
+    Column("Change", _CHANGE_TIP, _change, lambda one, _: (*CHANGES, "").index(one.change), "compared"),
+    *(column for column in COLUMNS[1:] if column.title != "mm"),  # for room. The tooltip has it.
+]
+
+
 def millilitres(volume: float) -> str:
     return f"{max(volume, 0.01) if volume else 0:.{0 if volume >= 10 else 1 if volume >= 1 else 2}f}"
 
@@ -67,7 +81,7 @@ class FindingsTable:
         self._review = Review()
         self._rows: list[list[str]] = []
         self._sorting = 0, False  # the column, and whether in reverse
-        self.widget = table = tables.table("findingsTable", [column.title for column in COLUMNS])
+        self.widget = table = tables.table("findingsTable")
         table.setSelectionMode(qt.QAbstractItemView.ExtendedSelection)
         table.setWordWrap(True)
         table.setTextElideMode(qt.Qt.ElideNone)
@@ -78,16 +92,24 @@ class FindingsTable:
         header = table.horizontalHeader()
         header.setMinimumSectionSize(1)
         header.setHighlightSections(False)
-        for index, column in enumerate(COLUMNS):
-            controls.set_tip(table.horizontalHeaderItem(index), f"{column.tip}. Click to sort.")
-            header.setSectionResizeMode(index, qt.QHeaderView.Fixed if column.widest else qt.QHeaderView.Stretch)
-            if column.widest:
-                header.resizeSection(index, table.fontMetrics().boundingRect(column.widest).width() + _CELL_MARGINS + 2)
-        self._widths = [header.sectionSize(index) for index in range(len(COLUMNS))]
+        self._set_columns(COLUMNS)
         header.connect("sectionClicked(int)", self._sort_by)
         header.connect("sectionResized(int,int,int)", self._column_resized)
         table.connect("itemSelectionChanged()", picked)
         table.connect("cellClicked(int,int)", lambda *_: picked())
+
+    def _set_columns(self, columns: list[Column]) -> None:
+        table, header = self.widget, self.widget.horizontalHeader()
+        self._columns, self._rows, self._sorting = columns, [], (0, False)
+        self._widths = [0] * len(columns)  # resizing reports each one
+        with controls.silent(table):
+            tables.fill(table, [], [column.title for column in columns])
+        for index, column in enumerate(columns):
+            controls.set_tip(table.horizontalHeaderItem(index), f"{column.tip}. Click to sort.")
+            header.setSectionResizeMode(index, qt.QHeaderView.Fixed if column.widest else qt.QHeaderView.Stretch)
+            if column.widest:
+                header.resizeSection(index, table.fontMetrics().boundingRect(column.widest).width() + _CELL_MARGINS + 2)
+        self._widths = [header.sectionSize(index) for index in range(len(columns))]
 
     @property
     def selected(self) -> list[Finding]:
@@ -105,10 +127,12 @@ class FindingsTable:
 
     def show(self, findings: Sequence[Finding], review: Review) -> None:
         """Writes only the rows that change. If they move, the selection is cleared."""
-        column, reverse = COLUMNS[self._sorting[0]], self._sorting[1]
+        if (columns := COLUMNS_WITH_CHANGE if any(one.change for one in findings) else COLUMNS) is not self._columns:
+            self._set_columns(columns)
+        column, reverse = columns[self._sorting[0]], self._sorting[1]
         order = column.order or column.text
         ordered = sorted(findings, key=lambda finding: order(finding, review), reverse=reverse)
-        rows = [[each.text(finding, review) for each in COLUMNS] for finding in ordered]
+        rows = [[each.text(finding, review) for each in columns] for finding in ordered]
         with controls.silent(self.widget):
             if any(old.number != new.number for old, new in zip(self.findings, ordered, strict=False)):
                 self.widget.clearSelection()
@@ -131,7 +155,7 @@ class FindingsTable:
         boxes = [
             metrics.boundingRect(0, 0, self._widths[column] - _CELL_MARGINS, 0, qt.Qt.TextWordWrap, cells[column])
             for column in range(len(cells))
-            if " " in cells[column]
+            if len(cells[column].split()) > 1
         ]
         self.widget.setRowHeight(row, max([metrics.height(), *(box.height() for box in boxes)]) + 4)
 
@@ -145,6 +169,8 @@ class FindingsTable:
 def _in_detail(finding: Finding) -> str:
     mni = ", ".join(finding_text.signed(value, 0) for value in finding.peak_mni)
     parts = [finding_text.size_of(finding), finding_text.deviations_of(finding), f"MNI {mni}"]
+    if finding.prior_volume_ml:
+        parts.insert(1, f"{millilitres(finding.prior_volume_ml)} ml in the prior exam")
     if finding.axial_mm:
         parts.insert(1, f"{finding.axial_mm:.0f} mm in the axial plane")
     if finding.enhancing_ml:

@@ -18,6 +18,10 @@ _STEPS = 100
 _LOWEST_SHARE = 0.25  # of the model's threshold
 
 
+def _is_side_by_side() -> bool:
+    return comparison.is_open() and not comparison.is_of_prior()
+
+
 class ReadingSection:
     """`notes` go above the findings, and `widget` below them."""
 
@@ -82,7 +86,8 @@ class ReadingSection:
         remarks = dict.fromkeys(result.fit(volume).remark for volume in shown)
         self._fit.warn("\n".join(filter(None, remarks)))
         labels = {volume.GetID(): label for volume, label in self._backgrounds(result).items()}
-        controls.fill(self._scan, labels, nodes.id_of(shown[0]) if shown else None)
+        of_prior = {prior: result.scans.get(name) for name, prior in result.priors.items()}
+        controls.fill(self._scan, labels, nodes.id_of(of_prior.get(shown[0], shown[0])) if shown else None)
         controls.fill(self._method, {method: METHOD_KINDS[method].title for method in result.maps}, result.method)
 
         threshold, (lowest, highest) = result.threshold(result.method), self._threshold_range(result)
@@ -99,7 +104,7 @@ class ReadingSection:
         self._outlined.setChecked(result.outlined)
         self._outlined.setVisible(result.outlines is not None)
         self._shaded.setChecked(result.shaded)
-        self._compare.setText("Back to my layout" if comparing else "Compare side by side")
+        self._compare.setText("Back to my layout" if _is_side_by_side() else "Compare side by side")
 
     @staticmethod
     def _backgrounds(result: Result) -> dict[Volume, str]:
@@ -147,5 +152,5 @@ class ReadingSection:
 
     def _toggle_comparison(self) -> None:
         if result := self.result:
-            self._logic.compare(None if comparison.is_open() else result)
+            self._logic.compare(None if _is_side_by_side() else result)
             self._display()

@@ -85,7 +85,7 @@ class ScanChoice:
             [(volume.GetID(), volume.GetName()) for volume in self.volumes],
         )
         for selector in self._selectors.values():
-            controls.hide_own_nodes(selector, ["map"])
+            controls.hide_own_nodes(selector, ["map", "prior", "subtraction"])
         if removed or state != self._matched:
             self._matched = state
             self._match()

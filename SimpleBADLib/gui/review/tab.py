@@ -18,8 +18,10 @@ from ..widgets.job_button import JobButton
 from ..widgets.model_choice import ModelChoice
 from ..worker import process
 from ..worker.job import Job
+from .change_section import ChangeSection
 from .cursor_section import CursorSection
 from .findings_section import FindingsSection
+from .prior_choice import PriorChoice
 from .reading_section import ReadingSection
 from .registration_section import RegistrationSection
 from .scan_choice import ScanChoice
@@ -40,6 +42,8 @@ class ReviewTab:
         controls.set_tip(self._demo.button, "Makes a synthetic patient and a small model. Needs no files of yours.")
         self._model = ModelChoice("model", self._model_changed, optional=True)
         self._scans = ScanChoice(self._exam_picked)
+        self._prior = PriorChoice()
+        self._change = ChangeSection(logic)
         self._compute = JobButton("Compute maps", "compute", self._start_detection, self._detected)
         self._compute.button.setStyleSheet("font-weight: bold")
         self.worklist = Worklist(logic, self._show)
@@ -57,12 +61,14 @@ class ReviewTab:
             ("Study", controls.row(self._scans.study_box, self.worklist.opener.button)),
             self.worklist.opener.widget,
             self.worklist.widget,
+            self._prior.widget,
             ("Model", controls.row(self._model.widget, self._compute.button)),
             *(part.widget for part in (self._model.summary, self._compute, self._scans.note)),
             self._same_patient,
             self._volumes,
             self._other_model.widget,
             self._reading.notes,
+            self._change.widget,
             *(section.widget for section in (self._findings, self._cursor, self._reading, self._registration)),
             margins=True,
         )
@@ -94,6 +100,7 @@ class ReviewTab:
             self._same_patient.hide()
             if not self._compute.job:
                 self._compute.clear()
+        self._prior.refresh(self._exam)
         current = result.result_for(self._exam)
         if current and self.widget.visible:
             views.paint(current, only_empty=True)  # a view has come back to this study
@@ -109,7 +116,7 @@ class ReviewTab:
             and current.record.model_id != (self._model.card and self._model.card.id)
         )
         self._other_model.warn("This result comes from another model than the one chosen." if other_model else "")
-        for section in (self._findings, self._cursor, self._reading, self._registration):
+        for section in (self._findings, self._cursor, self._reading, self._change, self._registration):
             section.set_result(current)
 
     def _warm_up(self, waiting: exams.Exam | None) -> None:
@@ -157,9 +164,9 @@ class ReviewTab:
             return None
         if unstated := self._scans.contrast_unstated:
             scans = {name: scan for name, scan in scans.items() if name != "T1ce"} | {"T1": unstated[0]}
-        choices = {"device": settings.DEVICE.get(), "same_patient": self._same_patient.checked}
+        choices = {"device": settings.DEVICE.get(), "same_patient": self._same_patient.checked, **self._prior.choices}
         job = self._logic.detect(scans, self._model.folder, self._registration.start, True, unstated, **choices)
-        return job.listen(self._follow)
+        return job.listen(self._follow).listen(self._prior.follow)
 
     def _follow(self, event: Event) -> None:
         """Offers the way out that a refusal names."""
@@ -174,6 +181,8 @@ class ReviewTab:
         self._registration.forget_start()
         views.show(new)
         self._show(new)
+        if new.has_prior_images:
+            self._logic.compareWithPrior(new)
         self._compute.show_notices(except_in="\n".join([NO_MODEL, *new.record.shifts, *new.record.warnings]))
 
     def _show(self, new: Result) -> None:

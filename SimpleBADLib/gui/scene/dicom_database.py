@@ -30,6 +30,26 @@ def studies() -> dict[str, str]:
     return dict(sorted(found.items(), key=lambda entry: entry[1]))
 
 
+def study_of(series: str) -> str:
+    """Both are UIDs. Empty for a series that is not in the database."""
+    database = getattr(slicer, "dicomDatabase", None)
+    return database.studyForSeries(series) if series and database and getattr(database, "isOpen", False) else ""
+
+
+def earlier_studies(study: str) -> dict[str, tuple[str, str]]:
+    """By UID, the date and the title of its patient's other studies that are not later."""
+    if not study:
+        return {}
+    database = slicer.dicomDatabase
+    others = database.studiesForPatient(database.patientForStudy(study))
+    dates = {other: iso_date(database.fieldForStudy("StudyDate", other)) for other in others}
+    return {
+        other: (date, ", ".join(filter(None, (date, database.descriptionForStudy(other)))))
+        for other, date in dates.items()
+        if other != study and not (dates.get(study) and date > dates[study])
+    }
+
+
 def id_of(study: str) -> str:
     """It names folders and table rows, so it says nothing of the patient."""
     return f"study-{hashlib.sha256(study.encode()).hexdigest()[:10]}"
@@ -38,12 +58,12 @@ def id_of(study: str) -> str:
 def write_cohort(labels: Mapping[str, str], table: Path) -> Path:
     """For study UIDs, each with its label or none. The files stay where they are."""
     with table.open("w", encoding="utf-8", newline="") as file:
-        rows = [(id_of(study), label, "|".join(_sources(study))) for study, label in labels.items()]
+        rows = [(id_of(study), label, "|".join(sources_of(study))) for study, label in labels.items()]
         csv.writer(file).writerows([("id", "label", "folder"), *rows])
     return table
 
 
-def _sources(study: str) -> list[str]:
+def sources_of(study: str) -> list[str]:
     """A linked folder may hold other studies too, so each source names the study."""
     database, folders = slicer.dicomDatabase, set()
     for series in database.seriesForStudy(study):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import slicer
 
+from ...core import change
 from ...core.errors import InputError
 from ...core.finding_text import title_of
 from ...core.options import require_choice
@@ -100,7 +101,7 @@ class Findings:
         """Gives each accepted finding a segment. Those that have one keep it as it is."""
         segmentation, accepted = drawings.segmentation_of(self.result), self.review.accepted
         present, found = segments.ids_in(segmentation), outlines.voxels_of(self.result.outlines)
-        for finding in self.all:
+        for finding in change.present(self.all):
             if (
                 finding.number in accepted
                 and finding.number in found

@@ -77,6 +77,19 @@ class Result:
         return self._references("map", self.record.scales)
 
     @property
+    def priors(self) -> dict[str, Volume]:
+        """The prior exam by sequence, aligned with this one."""
+        return self._references("prior", self.record.sequences)
+
+    @property
+    def subtractions(self) -> dict[str, Volume]:
+        return self._references("subtraction", self.record.sequences)
+
+    @property
+    def has_prior_images(self) -> bool:
+        return bool(self.priors.keys() & self.scans.keys())
+
+    @property
     def corrections(self) -> dict[str, Node]:
         return self._references("correction", self.record.sequences)
 
@@ -92,7 +105,7 @@ class Result:
     def layers(self) -> list[Volume]:
         """All that may be drawn over a scan."""
         examined = [self.examined, *map(self.examined_by, self.record.scales)]
-        labels = map(self.node.GetNodeReference, ("findings", "outlines", "enhancing"))
+        labels = map(self.node.GetNodeReference, ("findings", "outlines", "enhancing", "resolved"))
         return list(filter(None, dict.fromkeys([*self.maps.values(), *examined, *labels])))
 
     @property
@@ -202,6 +215,10 @@ class Result:
 
     def fit(self, volume: Volume | None, layer: Volume | None = None) -> Fit:
         """How `layer`, by default the chosen map, lies on `volume`."""
+        if volume is not None and volume in self.priors.values():
+            return Fit(True, "The views show the PRIOR exam, under the outlines of this one.")
+        if volume is not None and volume in self.subtractions.values():
+            return Fit(True)
         if volume is None or not nodes.is_scan(volume) or not volume.GetImageData():
             return Fit(False, "The views show no scan of this study, so the result is hidden.")
         sequence = next((name for name, scan in self.scans.items() if scan is volume), None)
@@ -245,6 +262,7 @@ class Result:
             self.segmentation.SetDisplayVisibility(False)
         tree = nodes.hierarchy()
         own = [*self.layers, *self.corrections.values(), self.outline, self.lesion, self.tint]
+        own += [*self.priors.values(), *self.subtractions.values()]
         own += map(self.node.GetNodeReference, ("ranges", "heat", "shade", "verdictColours"))
         folders = {tree.GetItemParent(item) for node in own if node and (item := tree.GetItemByDataNode(node))}
         for node in [*own, self.node]:

@@ -14,10 +14,13 @@ from ...core.study_record import (
     EXAMINED_FILE,
     FINDINGS_FILE,
     NORMAL_RANGES_FILE,
+    RESOLVED_FILE,
     DisplayScale,
     StudyRecord,
     examined_file,
     map_file,
+    prior_file,
+    subtraction_file,
 )
 from . import corrections, exams, geometry, nodes, result, template_outline, volume_files
 from .carrying_over import EarlierReview
@@ -25,11 +28,22 @@ from .nodes import Node, Volume
 from .result import Result
 
 # The label images that are kept as they are, with each one's role and title.
-KEPT_LABELS = {FINDINGS_FILE: ("findings", "Findings"), ENHANCING_FILE: ("enhancing", "Enhancing parts")}
+KEPT_LABELS = {
+    FINDINGS_FILE: ("findings", "Findings"),
+    ENHANCING_FILE: ("enhancing", "Enhancing parts"),
+    RESOLVED_FILE: ("resolved", "Resolved findings"),
+}
 
 _OPACITY = 0.6
 _TEMPLATE_COLOUR = (0.3, 1.0, 0.3)
 _LEGEND_CHARACTERS = 12
+
+
+def prior_images(record: StudyRecord) -> dict[str, tuple[str, str]]:
+    """The role and the sequence of each, by its file."""
+    files = {"prior": prior_file, "subtraction": subtraction_file}
+    compared = record.prior.sequences if record.prior else {}
+    return {file_of(name): (role, name) for role, file_of in files.items() for name in compared}
 
 
 def volumes_to_read(folder: Path, record: StudyRecord) -> dict[str, type]:
@@ -38,6 +52,7 @@ def volumes_to_read(folder: Path, record: StudyRecord) -> dict[str, type]:
     optional = dict.fromkeys(labels, slicer.vtkMRMLLabelMapVolumeNode) | {
         NORMAL_RANGES_FILE: slicer.vtkMRMLVectorVolumeNode
     }
+    optional |= dict.fromkeys(prior_images(record), slicer.vtkMRMLScalarVolumeNode)
     required = dict.fromkeys(map(map_file, record.scales), slicer.vtkMRMLScalarVolumeNode)
     required[EXAMINED_FILE] = slicer.vtkMRMLLabelMapVolumeNode
     return required | {name: kind for name, kind in optional.items() if (folder / name).exists()}
@@ -118,8 +133,13 @@ def _add_nodes(new: Result, scans: Mapping[str, Volume], volumes: Mapping[str, V
         keep_volume(file, *KEPT_LABELS[file])
     if CANDIDATES_FILE in volumes and FINDINGS_FILE in volumes:
         findings, candidates = (slicer.util.arrayFromVolume(volumes[file]) for file in (FINDINGS_FILE, CANDIDATES_FILE))
+        if RESOLVED_FILE in volumes:
+            findings = np.where(findings, findings, slicer.util.arrayFromVolume(volumes[RESOLVED_FILE]))
         slicer.util.updateVolumeFromArray(volumes[CANDIDATES_FILE], np.where(findings, findings, candidates))
         keep_volume(CANDIDATES_FILE, "outlines", "Findings and candidates")
+    for file, (role, sequence) in prior_images(record).items():
+        if file in volumes:
+            keep_volume(file, role, "", sequence, to_reference).SetName(f"{role.capitalize()} {sequence} for {study}")
     if NORMAL_RANGES_FILE in volumes:
         ranges = keep_volume(NORMAL_RANGES_FILE, "ranges", "Normal ranges", space=np.eye(4))
         # The default storage node writes only 1 or 3 components, and would keep the whole scene from being saved.

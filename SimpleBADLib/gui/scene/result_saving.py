@@ -12,10 +12,10 @@ import slicer
 
 from ...core.errors import InputError
 from ...core.review import ReportNotes
-from ...core.study_record import CANDIDATES_FILE, EXAMINED_FILE, FINDINGS_FILE, Finding, map_file
-from . import drawings, exams, geometry, review_files, volume_files, volume_series
+from ...core.study_record import CANDIDATES_FILE, EXAMINED_FILE, FINDINGS_FILE, Finding, map_file, prior_file
+from . import drawings, exams, geometry, nodes, review_files, volume_files, volume_series
 from .result import Result
-from .result_loading import KEPT_LABELS
+from .result_loading import KEPT_LABELS, prior_images
 
 
 def save_result(result: Result, folder: Path) -> None:
@@ -29,9 +29,15 @@ def save_result(result: Result, folder: Path) -> None:
     save_scans(result, folder)
     images = {file: slicer.util.arrayFromVolume(layer) for file, layer in layers.items() if layer}
     if result.record.candidates:
-        images[CANDIDATES_FILE] = np.where(images[FINDINGS_FILE], 0, slicer.util.arrayFromVolume(result.outlines))
+        every = slicer.util.arrayFromVolume(result.outlines)
+        images[CANDIDATES_FILE] = np.where(every <= len(result.record.findings or []), 0, every)
     for file, voxels in images.items():
         save_image(result, voxels, folder / file)
+    maps_to_local = geometry.ijk_to_local(layers[FINDINGS_FILE])
+    for file, (role, sequence) in prior_images(result.record).items():
+        if volume := result.node.GetNodeReference(nodes.as_key(role, sequence)):
+            to_reference = result.maps_to_reference() @ np.linalg.inv(maps_to_local) @ geometry.ijk_to_local(volume)
+            volume_files.write_voxels(slicer.util.arrayFromVolume(volume), to_reference, folder / file)
     review_files.write(result, folder, drawn)
     result.document("notes", ReportNotes).save(folder)
 
@@ -70,6 +76,8 @@ def save_scans(result: Result, folder: Path) -> None:
         space="patient" if record.map_sequence else record.space,
         sequences={name: f"{name}.nrrd" for name in scans},
         transforms={name: geometry.swap_ras_lps(matrix).tolist() for name, matrix in from_template.items()},
+        prior=record.prior
+        and replace(record.prior, sequences={name: prior_file(name) for name in record.prior.sequences}),
         findings=on_reference(record.findings or []),
         candidates=on_reference(record.candidates),
     ).save(folder)

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ...core import options, sequences
+from ...core.series_choice import CONTRAST_UNSTATED
 from ..scene import exams, volume_files
 from ..scene.nodes import Volume
+from ..scene.priors import Prior
 
 PathLike: TypeAlias = str | Path
 Scans: TypeAlias = Mapping[str, Volume | PathLike]  # by sequence
@@ -39,6 +41,15 @@ def as_input(source: Scans | PathLike, scratch: Path) -> list[str]:
     if not isinstance(source, Mapping):
         return [str(absolute(source))]
     return [f"{name}={path}" for name, path in as_files(source, scratch / "study").items()]
+
+
+def as_prior(prior: Prior | Scans | PathLike | None, scratch: Path) -> list[str] | None:
+    """For the option `prior`."""
+    if not isinstance(prior, Prior):
+        return None if prior is None else as_input(prior, scratch / "prior")
+    files = as_files(prior.volumes, scratch / "prior")
+    unstated = {CONTRAST_UNSTATED: files["T1"]} if prior.contrast_unstated else {}
+    return [*prior.sources, *(f"{name}={file}" for name, file in (files | unstated).items())]
 
 
 def write_cohort(cohort: Mapping[str, Scans], scratch: Path) -> Path:
