@@ -194,7 +194,7 @@ def _technique(
         for name, quality in record.quality.items()
     ]
     yield Table(header, rows)
-    if prior := record.prior:
+    if (prior := record.prior) and prior.sequences:
         compared = [f"{name} ({prior.series[name]})" if name in prior.series else name for name in prior.sequences]
         yield Paragraph(f"Compared with the prior exam’s {finding_text.in_words(compared)}.", quiet=True)
     if identify:

@@ -150,3 +150,10 @@ def test_with_a_prior_the_report_opens_with_the_change_and_pairs_the_exams(image
     assert np.median(np.abs(then - now)) <= 1 and np.median(difference) == pytest.approx(127, abs=2)
     assert "(resolved)" in rows[2].caption.lead and "was " in rows[2].caption.text
     assert "Doe" not in re.sub(r'src="data:[^"]*"', "", as_html(report))
+
+
+def test_a_prior_of_which_nothing_could_be_compared_still_gives_a_report(images, result):
+    record, scans = StudyRecord.load(result), {name: read_scan(file) for name, file in images.items()}
+    record.prior = PriorExam("Doe-earlier", {}, {})
+    page = as_html(study_report(record, ReportNotes.load(result), scans, None, identify=True))
+    assert "Since the prior exam" in page and "Compared with" not in page
