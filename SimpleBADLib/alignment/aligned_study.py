@@ -44,6 +44,7 @@ class LoadedStudy:
         """A hash of all that its registration depends on."""
         images = {name: (scan.fingerprint, scan.grid.to_world.round(4).tolist()) for name, scan in self.scans.items()}
         unstated = [scan.fingerprint for scan in self.unstated.values()]
+        unstated += sorted({"T1", "T1ce"}.intersection(self.wanted or ())) if unstated else []  # what they may become
         return digest(images, None if self.start is None else self.start.tolist(), *unstated)
 
     @property

@@ -244,3 +244,8 @@ def test_a_series_that_fails_gives_way_to_its_rival(head, no_head, tmp_path):
 def test_a_reference_that_fails_gives_way_to_another_sequence(head, no_head, tmp_path):
     found = aligned(Study("a", written(tmp_path, T1=head.images["T1"], T2=no_head)))
     assert (found.alignment.reference, found.sequences, codes(found)) == ("T1", ["T1"], ["sequence_dropped"])
+
+
+def test_what_an_unstated_t1_may_become_is_part_of_a_studys_content(head, tmp_path):
+    study = exported(tmp_path, ("AX T1", head.images["T1"]))
+    assert load_study(study, ["T1"]).content != load_study(study, ["T1", "T1ce"]).content
