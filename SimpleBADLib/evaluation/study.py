@@ -1,6 +1,7 @@
 """Takes one test study through the pipeline, and measures the result against its mask."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from ..core.errors import InputError
 from ..core.evaluation_record import INTENSITY, LESION_FILE
 from ..core.notices import NOTE, WARNING, Notice
 from ..core.sequences import best_to_show
-from ..core.study_record import CANDIDATES_FILE, FINDINGS_FILE
+from ..core.study_record import CANDIDATES_FILE, EXAMINED_FILE, FINDINGS_FILE
 from ..io.grids import Grid
 from ..pipeline import Pipeline, ScoredStudy
 from ..result.result import Result
@@ -47,7 +48,7 @@ def evaluate_study(
 
     placed = {name: locate(given.path, given.grid, None, study) for name, given in inputs.maps.items()}
     users = {name: _in_region(given, placed[name], region, examined) for name, given in inputs.maps.items()}
-    space = MapSpace.of(record, study.scans)
+    space = replace(MapSpace.of(record, study.scans), grid=result.images[EXAMINED_FILE][1])
     layers = {name: scores.float().nan_to_num().where(examined, torch.nan) for name, scores in users.items()}
     result.images |= space.images(space.carried_layers(layers, region))
     maps = {name: found.scores for name, found in scored.maps.items()} | users

@@ -1,7 +1,7 @@
 """The voxels of a finding, and how they are carried from one grid to another."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,6 +78,10 @@ class Outline:
         indices = np.argwhere(self.on(grid.cropped(box))) + [axis.start for axis in box]
         return np.ravel_multi_index(tuple(indices.T), grid.shape, mode="clip")
 
+    def share_beyond(self, grid: Grid) -> float:
+        indices = apply(grid.to_index, self.points).round()
+        return float(((indices < 0) | (indices >= grid.size)).any(1).mean())
+
     def contains(self, point: np.ndarray) -> bool:
         index = apply(self.grid.to_index, point).round().astype(int)
         return bool(((index >= 0) & (index < self.grid.size)).all() and self.mask[tuple(index[::-1])])
@@ -89,11 +93,21 @@ def largest_part(mask: np.ndarray, within: np.ndarray) -> np.ndarray:
     return parts == np.bincount(parts[mask & within]).argmax()
 
 
+def _spanning(lattice: Grid, boxes: Iterable[tuple[slice, ...]]) -> Grid:
+    axes = zip(*boxes, strict=True)
+    return lattice.cropped(tuple(slice(min(s.start for s in axis), max(s.stop for s in axis)) for axis in axes))
+
+
+def extended(grid: Grid, outlines: Iterable[Outline]) -> Grid:
+    """With as many more voxels as it takes to hold them."""
+    whole = tuple(slice(0, length) for length in grid.shape)
+    return _spanning(grid, [whole, *(outline.box_on(grid) for outline in outlines)])
+
+
 def united(outlines: Sequence[Outline]) -> Outline:
     """What is connected of overlapping outlines, on the voxels of the first."""
     lattice = outlines[0].grid
-    boxes = zip(*(outline.box_on(lattice) for outline in outlines), strict=True)
-    grid = lattice.cropped(tuple(slice(min(s.start for s in axis), max(s.stop for s in axis)) for axis in boxes))
+    grid = _spanning(lattice, (outline.box_on(lattice) for outline in outlines))
     mask = np.zeros(grid.shape, bool)
     for outline in outlines:
         mask.flat[outline.voxels_of(grid)] = True

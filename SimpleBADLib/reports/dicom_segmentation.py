@@ -38,6 +38,10 @@ def write_dicom_segmentation(
     grid, planes = _grid_of(slices, stack.folder)
     segments = dict(enumerate(findings, 1))
     labels = label_image({index: outlines[finding.number] for index, finding in segments.items()}, grid)
+    if beyond := [str(finding.number) for index, finding in segments.items() if index not in labels]:
+        raise InputError(
+            f"Finding {', '.join(beyond)} lies beyond the series in {stack.folder}. Name another one with --dicom."
+        )
     try:
         sources = _sources(slices, grid)
         whole = [part.frame or 0 for part in slices] == list(range(sources[0].get("NumberOfFrames") or 1))

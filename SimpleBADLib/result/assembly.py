@@ -31,7 +31,7 @@ from ..reports.study_report import FindingsMap, describe_model, study_report
 from .change_images import change_images
 from .folders import Images
 from .result import Result
-from .spaces import MapSpace, moved_sequences
+from .spaces import moved_sequences, space_for
 
 
 def assemble(
@@ -46,7 +46,8 @@ def assemble(
 ) -> Result:
     """`z` is (sequences, voxels), if z-maps are wanted."""
     region, scans = study.region, study.aligned.scans
-    space = MapSpace.of(record, scans)
+    space, notices = space_for(record, scans, findings.outlines if findings else {})
+    record.add_notices(notices)
     layers = {name: found.scores for name, found in maps.items() if found.volume is None}
     layers |= {} if z is None else {f"z_{name}": row for name, row in zip(scans, z, strict=True)}
     volumes = space.carried_layers(layers, region)

@@ -26,7 +26,7 @@ from ..core.study_record import (
     prior_file,
     subtraction_file,
 )
-from ..findings.outlines import Outline, label_image, outlines_in
+from ..findings.outlines import Outline, extended, label_image, outlines_in
 from ..io.cohorts.selection import as_path
 from ..io.grids import RAS_TO_LPS, Grid, apply
 from ..io.images import read_image
@@ -85,11 +85,9 @@ def export_result(folder: Path, target: Path, options: ExportOptions, progress: 
     series = source_series(as_path(options.dicom) if options.dicom else None, record, examined)
     stage.advance()
 
-    grid, accepted, remarks = (
-        _label_grid(record, examined, progress),
-        present(review.accepted),
-        _remarks(record, review),
-    )
+    accepted, remarks = present(review.accepted), _remarks(record, review)
+    found = [review.outlines[finding.number] for finding in accepted if not np.isnan(finding.strength)]
+    grid = _label_grid(record, examined, found, progress)
     labels = label_image({finding.number: review.outlines[finding.number] for finding in accepted}, grid)
     outlines, motion = outlines_in(labels, grid), examined.motion_of(record.reference)
     if outside := [str(finding.number) for finding in accepted if finding.number not in outlines]:
@@ -128,13 +126,17 @@ def _announce_motions(folder: Path, record: StudyRecord, examined: ExaminedScans
         progress(notice)
 
 
-def _label_grid(record: StudyRecord, examined: ExaminedScans, progress: Listener) -> Grid:
+def _label_grid(record: StudyRecord, examined: ExaminedScans, found: list[Outline], progress: Listener) -> Grid:
+    """The reference's own, if it can be. `found` are outlines that the method gave, perhaps on another sequence."""
     grid = examined.scans[record.reference].stored_grid
-    if not grid.is_sheared:
-        return grid
-    text = f"{record.reference} has sheared axes, so the segmentation has a grid of its own."
-    progress(Notice("sheared_reference", NOTE, text))
-    return grid.isotropic(float(grid.spacing.min()))
+    if grid.is_sheared:
+        text = f"{record.reference} has sheared axes, so the segmentation has a grid of its own."
+        progress(Notice("sheared_reference", NOTE, text))
+        grid = grid.isotropic(float(grid.spacing.min()))
+    if beyond := [outline for outline in found if outline.share_beyond(grid) == 1]:
+        text = f"A finding lies beyond the field of {record.reference}, so the segmentation has a larger grid."
+        progress(Notice("beyond_the_reference", NOTE, text))
+    return extended(grid, beyond)
 
 
 def _remarks(record: StudyRecord, review: Reviewed) -> Remarks:

@@ -45,15 +45,18 @@ def reviewed(
     strangers -= {finding.number for finding in review.drawn}
     record = replace(record, candidates=[one for one in record.candidates if one.number not in strangers])
     found = Review().known(record)
-    if missing := sorted({one.number for one in record.findings or []} - outlines.keys() - drawn.keys()):
-        raise InputError(f"{folder / FINDINGS_FILE} lacks finding {missing[0]}. Put edits in {OUTLINES_FOLDER}/.")
     review.drawn = [finding for finding in review.drawn if finding.number in drawn]
     _apply_choice(folder, record, review, drawn, accept)
+    if missing := sorted({one.number for one in review.listed(record)} - outlines.keys() - drawn.keys()):
+        raise InputError(
+            f"{folder / FINDINGS_FILE} lacks finding {missing[0]}. Put edits in {OUTLINES_FOLDER}/. "
+            "If the finding lies beyond the grid of the maps, run detect again without --space."
+        )
 
     accepted = {number: drawn[number] for number in drawn.keys() & review.accepted}
     if accepted:
         accepted = describe_drawn(accepted, record, review, (examined or examined_scans(folder, record)).describer)
-    outlines |= {number: outline for number, outline in drawn.items() if number not in found} | accepted
+    outlines = drawn | outlines | accepted
     findings = [one if one.strength else replace(one, strength=np.nan) for one in review.listed(record)]
     verdicts = {finding.number: review.verdict(finding.number) for finding in findings}
     verdicts |= {

@@ -1,7 +1,7 @@
 """The space that a result's maps lie in, and the sequences that lie elsewhere."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,16 +10,18 @@ from ..alignment.aligned_study import AlignedStudy
 from ..alignment.resampling import resample_volumes, scan_on_grid
 from ..alignment.template import Region, model_grid
 from ..core.errors import InputError
-from ..core.notices import NOTE, Notice
+from ..core.notices import NOTE, WARNING, Notice
 from ..core.options import SPACES, require_choice
 from ..core.sequences import canonical_name
 from ..core.study_record import StudyRecord, aligned_file, map_file
+from ..findings.outlines import Outline, extended
 from ..io.grids import Grid, apply
 from ..io.scans import Scan
 from ..runtime.threads import side_by_side
 from .folders import Images
 
 _NOTABLE_MOVE_MM = 1.0
+_NOTABLY_BEYOND = 0.1  # of an outline
 _SAMPLE_STEP = 97
 # The brain's left, right, front, back, top and bottom in the template, where a turn of the head shows most.
 _BRAIN_ENDS = np.array([(70, 25, 5), (-70, 25, 5), (0, -70, 5), (0, 103, 0), (0, 25, 80), (0, 60, -58)])
@@ -80,6 +82,21 @@ class MapSpace:
 
     def images(self, volumes: Mapping[str, torch.Tensor]) -> Images:
         return {map_file(name): (volume.nan_to_num().cpu().numpy(), self.grid) for name, volume in volumes.items()}
+
+
+def space_for(
+    record: StudyRecord, scans: Mapping[str, Scan], outlines: Mapping[int, Outline]
+) -> tuple[MapSpace, list[Notice]]:
+    """One sequence may show a finding beyond another's field. Only the default grid can grow to hold it."""
+    space = MapSpace.of(record, scans)
+    beyond = {number: one for number, one in outlines.items() if one.share_beyond(space.in_reference) > _NOTABLY_BEYOND}
+    if record.space == "patient":
+        return replace(space, grid=extended(space.grid, beyond.values())), []
+    cut = [str(finding.number) for finding in record.findings or [] if finding.number in beyond]
+    if not (cut and record.map_sequence):
+        return space, []
+    text = f"The maps end with the field of {record.map_sequence}, and so lack all or part of no. {', '.join(cut)}."
+    return space, [Notice("beyond_the_maps", WARNING, text, "Without --space they hold every finding.")]
 
 
 def moved_sequences(record: StudyRecord, study: AlignedStudy, space: MapSpace) -> tuple[Images, list[Notice]]:

@@ -15,9 +15,13 @@ from scipy.spatial.transform import Rotation
 
 import SimpleBADLib
 from SimpleBADLib.core.review import Review
-from SimpleBADLib.core.study_record import StudyRecord
+from SimpleBADLib.core.study_record import Finding, StudyRecord
+from SimpleBADLib.findings.outlines import Outline
+from SimpleBADLib.io.dicom.series import stacks_at
 from SimpleBADLib.io.grids import Grid, affine, apply
 from SimpleBADLib.io.images import write_image
+from SimpleBADLib.reports.dicom_segmentation import write_dicom_segmentation
+from SimpleBADLib.reports.remarks import Remarks
 from Testing.findings.known_result import a_head, centre_in, centre_of, write_result
 from Testing.io.dicom_files import classic, enhanced, save
 from Testing.reports.checkers import dicom_errors, text_in_pdf
@@ -307,3 +311,36 @@ def test_drawn_outlines_are_refused_once_the_references_header_has_moved(result,
     write_image(folder / "outlines" / "1.nii.gz", np.ones(grid.shape, np.uint8), grid)
     with pytest.raises(SimpleBADLib.InputError, match="may lie in either place"):
         SimpleBADLib.export(folder, tmp_path / "out", accept="1")
+
+
+@pytest.fixture(scope="module")
+def without_the_pons(images, tmp_path_factory):
+    """The reference ends above the third finding, which only the FLAIR shows."""
+    values, grid = thick("T2")
+    box = (slice(round(apply(grid.to_index, centre_of(3))[2]) + 4, len(values)), *(slice(0, n) for n in grid.shape[1:]))
+    write_image(file := tmp_path_factory.mktemp("export") / "T2.nii.gz", values[box], grid.cropped(box))
+    return images | {"T2": file}
+
+
+def test_a_finding_beyond_the_references_field_stays_in_the_maps_and_the_export(without_the_pons, tmp_path):
+    result, notices = write_result(tmp_path / "result", without_the_pons), []
+    assert np.allclose(centre_in(result / "findings.nii.gz", 3), centre_of(3), atol=2)
+    assert np.allclose(centre_in(result / "findings.nii.gz", 1), centre_of(1), atol=1)
+    SimpleBADLib.export(result, tmp_path / "out", accept="all", progress=notices.append)
+    assert np.allclose(centre_in(tmp_path / "out" / "segmentation.nii.gz", 3), centre_of(3), atol=4)
+    assert "beyond_the_reference" in [getattr(notice, "code", "") for notice in notices]
+
+
+def test_a_named_space_that_cuts_a_finding_off_says_so(without_the_pons, tmp_path):
+    result = write_result(tmp_path / "result", without_the_pons, "reference")
+    assert any("lack all or part of no. 3." in warning for warning in StudyRecord.load(result).warnings)
+    with pytest.raises(SimpleBADLib.InputError, match=r"lacks finding 3.*without --space"):
+        SimpleBADLib.export(result, tmp_path / "out", accept="all")
+
+
+def test_a_seg_has_no_empty_segment_for_a_finding_beyond_its_series(tmp_path):
+    save(tmp_path / "dicom", a_series("T2"))
+    (stack,), finding = stacks_at(tmp_path / "dicom"), Finding(1, "left", "pons", 6, [0] * 3, [0] * 3, 1, 1, {})
+    far = Outline(np.ones((1, 1, 1), bool), Grid((1, 1, 1), affine(np.eye(3), (0, 0, -400))))
+    with pytest.raises(SimpleBADLib.InputError, match="Finding 1 lies beyond the series"):
+        write_dicom_segmentation(tmp_path / "seg.dcm", stack, {1: far}, [finding], Remarks())
