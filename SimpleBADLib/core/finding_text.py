@@ -14,7 +14,6 @@ RESTRICTED = "restricted diffusion"
 
 _NOTABLE_SD = 2.0
 _SHARED_ENDINGS = {" white matter": " white matter", " lobe": " lobes", " gyrus": " gyri"}
-_SIDES = ("left", "right", "midline", "bilateral")
 
 
 def in_words(items: Iterable[str]) -> str:
@@ -32,25 +31,13 @@ def shifted(record: StudyRecord) -> str:
     return f"This study is unlike {usual}, so the results may mislead."
 
 
-def _side_and_region(finding: Finding) -> tuple[str, str]:
-    """A reader's correction of the region may begin with a side, which then counts."""
-    first, _, rest = " ".join(finding.region.split()).partition(" ")
-    side = first.lower().rstrip(",")
-    return (side, rest) if side in _SIDES else (finding.side, f"{first} {rest}".rstrip())
-
-
-def side_of(finding: Finding) -> str:
-    return _side_and_region(finding)[0]
-
-
 def place_of(finding: Finding) -> str:
-    side, region = _side_and_region(finding)
-    return f"{side.capitalize()}, {region}".rstrip(", ")
+    return f"{finding.side.capitalize()}, {finding.region}".rstrip(", ")
 
 
 def phrase_of(finding: Finding) -> str:
     """Its place within a sentence, such as "left frontal and parietal white matter (deep)"."""
-    side, region = _side_and_region(finding)
+    region = finding.region
     if finding.location == "periventricular":
         region = region.replace(" periventricular ", " ")
     names = list(dict.fromkeys(region.split(", ")))
@@ -59,12 +46,11 @@ def phrase_of(finding: Finding) -> str:
         if len(names) > 1 and all(name.endswith(ending) for name in names):
             words = in_words(name.removesuffix(ending) for name in names) + plural
     location = "" if finding.location in words else f"({finding.location})"
-    return " ".join(filter(None, (side, words, location)))
+    return " ".join(filter(None, (finding.side, words, location)))
 
 
 def brief_place_of(finding: Finding) -> str:
-    side, region = _side_and_region(finding)
-    return f"{side.capitalize()} {region.split(', ')[0]}".rstrip()
+    return f"{finding.side.capitalize()} {finding.region.split(', ')[0]}".rstrip()
 
 
 def restricts(finding: Finding) -> bool:

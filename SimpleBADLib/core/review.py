@@ -26,6 +26,7 @@ LABELS_FILE = "labels.txt"
 ACCEPTED, REJECTED, UNREVIEWED = "accepted", "rejected", "not reviewed"
 
 _HIGHEST_NUMBER = 9999
+_SIDES = ("left", "right", "midline", "bilateral")
 
 
 @dataclass
@@ -49,9 +50,7 @@ class Review:
         """Findings, candidates and additions, as the reader has corrected them. A new outline counts once accepted."""
         known = {finding.number: finding for finding in [*(record.findings or []), *record.candidates]}
         known |= {one.number: one for one in self.drawn if one.number in self.accepted or one.number not in known}
-        known |= {
-            number: replace(known[number], region=name) for number, name in self.regions.items() if number in known
-        }
+        known |= {number: _corrected(known[number], name) for number, name in self.regions.items() if number in known}
         return dict(sorted(known.items()))
 
     def listed(self, record: StudyRecord) -> list[Finding]:
@@ -95,6 +94,13 @@ class Review:
     @classmethod
     def load(cls, folder: Path) -> "Review":
         return read_document(folder / REVIEW_FILE, cls, REVIEW_FORMAT)
+
+
+def _corrected(finding: Finding, place: str) -> Finding:
+    """A reader's correction of the region may begin with a side, which then counts."""
+    first, _, rest = (region := " ".join(place.split())).partition(" ")
+    side = first.lower().rstrip(",")
+    return replace(finding, side=side, region=rest) if side in _SIDES else replace(finding, region=region)
 
 
 def review_in(folder: Path) -> Review:

@@ -73,7 +73,7 @@ def _shares(counts: Mapping[str, int], total: int) -> str:
 
 
 def _sides(findings: Sequence[Finding]) -> str:
-    sides = Counter(map(finding_text.side_of, findings))
+    sides = Counter(finding.side for finding in findings)
     return _shares({words: sides[side] for side, words in _SIDES.items()}, len(findings))
 
 

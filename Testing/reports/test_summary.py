@@ -5,6 +5,7 @@ import pytest
 
 from SimpleBADLib.core.finding_text import phrase_of, place_of, volume_text
 from SimpleBADLib.core.notices import SHIFT, WARNING, Notice
+from SimpleBADLib.core.review import Review
 from SimpleBADLib.core.study_record import Finding, Quality, StudyRecord
 from SimpleBADLib.core.summary import summary_of
 
@@ -78,7 +79,8 @@ def test_without_findings_it_calls_nothing_normal_and_says_what_was_not_examined
 
 
 def test_a_side_in_the_readers_region_replaces_the_findings_own():
-    corrected = replace(PLAQUE, region="Left  thalamus")
+    (corrected,) = Review(regions={1: "Left  thalamus"}).listed(a_record([PLAQUE]))
+    assert (corrected.side, corrected.region) == ("left", "thalamus")  # as the panel and findings.csv give them
     assert place_of(corrected) == "Left, thalamus"
     assert "; all on the left." in summary_of(a_record([corrected, MASS]))[0]
 
