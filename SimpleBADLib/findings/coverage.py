@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from ..alignment.template import template_image
+from ..core.finding_text import in_words
 from ..core.notices import WARNING, Notice
 from ..io.grids import apply
 from ..io.scans import Scan
@@ -43,7 +44,7 @@ def _misses(scan: Scan, to_scan: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _in_words(shares: np.ndarray) -> str:
     parts = [f"{share:.0%} of the {part}" for part, share in zip(_PARTS, shares, strict=True) if share >= _NOTABLE]
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return in_words(parts) if parts else ""
 
 
 def coverage_notices(scans: Mapping[str, Scan], transforms: Mapping[str, np.ndarray]) -> Iterator[Notice]:

@@ -76,7 +76,10 @@ class Result:
 
     @property
     def findings(self) -> list[Finding] | None:
-        """Strongest first. None, not an empty list, if no method ran that gives findings."""
+        """Strongest first, or by their change since a prior exam.
+
+        None, not an empty list, if no method ran that gives findings.
+        """
         return self.record.findings
 
     @property
@@ -86,7 +89,7 @@ class Result:
 
     @property
     def report(self) -> str:
-        """A page of HTML."""
+        """A page of HTML, or nothing with `maps_only`."""
         return self._report()
 
     def image(self, file_name: str) -> sitk.Image:
@@ -146,7 +149,8 @@ class _StoredResult(Result):
 
     @property
     def report(self) -> str:
-        return (self._folder / REPORT_FILE).read_text(encoding="utf-8")
+        file = self._folder / REPORT_FILE
+        return file.read_text(encoding="utf-8") if file.exists() else ""
 
     def image(self, file_name: str) -> sitk.Image:
         return open_image(self._folder / file_name)

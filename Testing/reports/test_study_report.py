@@ -3,6 +3,7 @@ import csv
 import html
 import io
 import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from SimpleBADLib.reports.document import Figure, as_html
 from SimpleBADLib.reports.slices import Layer
 from SimpleBADLib.reports.study_report import FindingsMap, study_report
 from SimpleBADLib.result.examined_scans import moved
+from SimpleBADLib.result.result import Result
 from Testing.findings.known_result import a_head, centre_in, centre_of, write_result
 
 
@@ -157,3 +159,8 @@ def test_a_prior_of_which_nothing_could_be_compared_still_gives_a_report(images,
     record.prior = PriorExam("Doe-earlier", {}, {})
     page = as_html(study_report(record, ReportNotes.load(result), scans, None, identify=True))
     assert "Since the prior exam" in page and "Compared with" not in page
+
+
+def test_a_stored_result_without_a_report_still_shows_in_a_notebook(result, tmp_path):
+    shutil.copy(result / "study.json", tmp_path)
+    assert Result.load(tmp_path).report == "" and "iframe" in Result.load(tmp_path)._repr_html_()
