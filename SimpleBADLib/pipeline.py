@@ -14,7 +14,7 @@ from .core.errors import InputError
 from .core.method_kinds import METHOD_KINDS, chosen_methods, finding_method, method_class
 from .core.model_card import ModelCard
 from .core.notices import NOTE, SHIFT, WARNING, Notice
-from .core.options import WEAKEST_CANDIDATE, ExamineOptions, Names
+from .core.options import SPACINGS, WEAKEST_CANDIDATE, ExamineOptions, Names
 from .core.study_record import StudyRecord
 from .findings.change.follow_up import ScoredExam, follow_up
 from .findings.change.priors import about_the_prior
@@ -116,10 +116,10 @@ class Pipeline:
         return scored
 
     def score_prior(self, loaded: LoadedStudy, pictures: Path | None = None) -> ScoredStudy:
-        """With the one method that gives findings."""
+        """With the one method that gives findings. Its map is never shown, and so may be coarse."""
         if not (name := finding_method(self.offered)):
             raise InputError("Change since a prior exam is told of findings, and none of these methods gives any.")
-        alone = replace(self, methods=[name], offered=[name])
+        alone = replace(self, methods=[name], offered=[name], spacing=self.spacing if self.model else max(SPACINGS))
         with about_the_prior():
             return alone.score(alone.align(loaded, pictures))
 

@@ -5,6 +5,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from SimpleBADLib.alignment.optimiser import about
+from SimpleBADLib.alignment.template import template_image
 from SimpleBADLib.findings.outlines import resampled
 from SimpleBADLib.io.grids import apply
 
@@ -65,8 +66,6 @@ def with_balls(scans, transforms, balls):
 
 def white_matter_points(scans, transforms, lesions, count, clearance_mm, rng):
     """Template points in white matter, apart from each other and from the template points `lesions`."""
-    from SimpleBADLib.alignment.template import template_image
-
     white, template = template_image("wm")
     values, grid = scans["FLAIR"]
     flair = resampled(values.astype(np.float32), grid.to_index @ transforms["FLAIR"], template, 1)

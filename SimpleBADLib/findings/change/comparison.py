@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ...runtime.threads import side_by_side
 from ..clusters import Cluster
 from .differences import Difference
 from .judging import judge
@@ -42,9 +43,13 @@ class Comparison:
         earlier, current = ([Lesion.of(cluster, grid) for cluster in exam.clusters] for exam in (then, now))
         marks = with_margin(labels_of(earlier + current, grid), grid) > 0
         lesions = torch.from_numpy(marks).view(grid.shape).to(device)
-        pairs = {name: ImagePair.of(then.scans[name], scan, lesions) for name, scan in now.scans.items()}
-        matched = {name: pair for name, pair in pairs.items() if pair and pair.agreement() >= _LEAST_AGREEMENT}
-        differences = [Difference.of(name, pair) for name, pair in matched.items()]
+
+        def subtracted(name: str) -> Difference | None:
+            pair = ImagePair.of(then.scans[name], now.scans[name], lesions)
+            return Difference.of(name, pair) if pair and pair.agreement() >= _LEAST_AGREEMENT else None
+
+        differences = list(filter(None, side_by_side(subtracted, now.scans, in_turn=device.type != "cpu")))
+        matched = {difference.sequence: difference.pair for difference in differences}
         maps, signals = ChangeMaps.of(differences, lesions), list(map(Signal.of, differences))
         missed = [
             lesion.cluster

@@ -4,24 +4,22 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
+from ...alignment.filters import regrid
 from ...alignment.resampling import resample_volumes
-from ...io.grids import Grid, apply
+from ...io.grids import Grid
 from .lattice import lattice_of
 from .pairs import ImagePair
 from .resolution import PlacedScan
 
-_PRIOR_MM, _SUBTRACTION_MM = 0.9, 1.4  # their finest voxels
+_PRIOR_MM, _SUBTRACTION_MM = 0.9, 1.7  # their finest voxels
 _SCALP_VOXELS = 5  # of the shading's lattice, by which it is continued
 _GREY_LEVELS = 128  # up to the brain's median, at least. More would only slow the compression.
 
 
 def _slices_of(now: PlacedScan, box: Grid, finest_mm: float) -> Grid:
     """The part of the scan's own grid that holds a box of the lattice's points."""
-    grid = now.scan.grid.isotropic(finest_mm) if now.scan.grid.is_sheared else now.scan.grid
-    grid = grid.with_spacing(np.maximum(grid.spacing, finest_mm))
-    corners = apply(grid.to_index @ now.transform @ box.to_world, box.corner_indices)
-    low, high = np.clip([np.floor(corners.min(0)), np.ceil(corners.max(0)) + 1], 0, grid.size).astype(int)
-    return grid.cropped(tuple(map(slice, low[::-1], high[::-1])))
+    grid = now.scan.grid.cropped(now.box_holding(box, finest_mm))
+    return grid.isotropic(finest_mm) if grid.is_sheared else grid.with_spacing(np.maximum(grid.spacing, finest_mm))
 
 
 def _rounded(values: torch.Tensor, level: float) -> np.ndarray:
@@ -34,7 +32,9 @@ def shown_prior(then: PlacedScan, now: PlacedScan, pair: ImagePair) -> tuple[np.
     gains, to_lattice = pair.matching.gains, np.linalg.inv(now.transform)
     box = lattice_of(gains).cropped(tuple(slice(-_SCALP_VOXELS, size + _SCALP_VOXELS) for size in gains.shape[1:]))
     grid = _slices_of(now, box, _PRIOR_MM)
-    gains = resample_volumes(pad(gains, (_SCALP_VOXELS,) * 6, "replicate"), box, grid, to_lattice)
+    coarse = grid.with_spacing(np.maximum(grid.spacing, box.spacing.max()))
+    gains = resample_volumes(pad(gains, (_SCALP_VOXELS,) * 6, "replicate"), box, coarse, to_lattice)
+    gains = regrid(gains.where(~gains.isnan(), gains.nanmean((1, 2, 3), keepdim=True)), coarse, grid)
     values = torch.from_numpy(np.where(then.scan.covered, then.scan.values, np.float32("nan"))).to(gains.device)
     prior = resample_volumes(values[None], then.scan.grid, grid, then.transform @ pair.distortion.linear @ to_lattice)[
         0

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...alignment.aligned_study import AlignedStudy
 from ...core.change import CHANGES, NEW, RESOLVED
 from ...core.notices import NOTE, WARNING, Notice
 from ...core.options import ExamineOptions
 from ...core.study_record import Finding, PriorExam, prior_file, subtraction_file
 from ...io.grids import RAS_TO_LPS, Grid, apply
 from ...methods.protocol import NormalisedStudy, ScoreMap
+from ...runtime.threads import side_by_side
 from ..clusters import Cluster
 from ..detection import Findings, find, outlined
 from .comparison import Comparison, Exam
@@ -65,23 +67,28 @@ def follow_up(then: ScoredExam, now: ScoredExam, threshold: float, options: Exam
     comparison = Comparison.of(before, after, threshold, current.device)
 
     record = PriorExam(prior.loaded.study.id, {}, {}, {}, days_between(prior.loaded, current.loaded))
-    images, from_patient = dict[str, tuple[np.ndarray, Grid]](), np.linalg.inv(current.to_patient)
     for name, pair in comparison.pairs.items():
-        old, new = before.scans[name], after.scans[name]
+        old = before.scans[name]
         record.sequences[name], record.series[name] = str(old.scan.path.absolute()), old.scan.description
-        record.transforms[name] = (old.transform @ pair.distortion.linear @ from_patient).tolist()
-        shown = {prior_file(name): shown_prior(old, new, pair), subtraction_file(name): shown_subtraction(new, pair)}
-        to_reference = current.to_patient @ np.linalg.inv(new.transform)
-        images |= {
-            file: (values, Grid(grid.size, to_reference @ grid.to_world)) for file, (values, grid) in shown.items()
-        }
-
+        record.transforms[name] = (old.transform @ pair.distortion.linear @ np.linalg.inv(current.to_patient)).tolist()
+    images = _shown(before, after, comparison, current)
     changed = np.zeros(comparison.change.shape, bool)
     for verdict in comparison.verdicts:
         changed.flat[verdict.changed] |= verdict.is_finding
     notices += _limits(comparison, names, current.sequences, prior.notices)
     findings = _listed(comparison.verdicts, then, now, to_prior)
     return FollowUp(findings, record, comparison.change, changed, images, notices)
+
+
+def _shown(then: Exam, now: Exam, comparison: Comparison, current: AlignedStudy) -> dict[str, tuple[np.ndarray, Grid]]:
+    def image(file: str) -> tuple[np.ndarray, Grid]:
+        name = names[file]
+        old, new, pair = then.scans[name], now.scans[name], comparison.pairs[name]
+        values, grid = shown_prior(old, new, pair) if file == prior_file(name) else shown_subtraction(new, pair)
+        return values, Grid(grid.size, current.to_patient @ np.linalg.inv(new.transform) @ grid.to_world)
+
+    names = {file_of(name): name for file_of in (prior_file, subtraction_file) for name in comparison.pairs}
+    return dict(zip(names, side_by_side(image, names, in_turn=current.device.type != "cpu"), strict=True))
 
 
 def _listed(verdicts: Sequence[Verdict], then: ScoredExam, now: ScoredExam, to_prior: np.ndarray) -> Findings:

@@ -19,6 +19,8 @@ Shape = tuple[int, ...]  # z, y, x
 _EXTENT_MM = np.array([168, 192, 168])  # it holds the inside of the skull
 _CENTRE = np.array([0.0, 17.0, 6.0])
 _SPACINGS_MM = np.array([1.5, 2.0, 3.0])
+_BLURS_MM = (0.9, 1.5)  # from which on the next spacing serves
+_ISOTROPIC_MM = 1.75  # where no slice hides a small lesion, this shows it as well in two thirds of the time
 _WIDER, _WIDER_WEIGHT, _OVERALL_WEIGHT = 4, 0.03, 1e-4
 
 
@@ -28,7 +30,8 @@ def shape_at(spacing_mm: float | np.ndarray) -> Shape:
 
 def shape_for(blur_mm: np.ndarray) -> Shape:
     """The coarsest that loses nothing of images which are blurred by these sigmas along x, y and z."""
-    return shape_at(_SPACINGS_MM[np.searchsorted((0.9, 2.0), blur_mm)])
+    spacing = _SPACINGS_MM[np.searchsorted(_BLURS_MM, blur_mm)]
+    return shape_at(spacing if spacing.max() > _SPACINGS_MM[0] else _ISOTROPIC_MM)
 
 
 @cache

@@ -9,13 +9,14 @@ import torch
 from ...alignment.filters import regrid
 from ...alignment.resampling import resample_volumes, sample, transformed
 from ...alignment.template import HALF
-from ...io.grids import Grid
+from ...io.grids import Grid, apply, bounding_box
 from ...io.scans import Scan
-from .lattice import Shape, lattice
+from .lattice import Shape, lattice, shape_at
 
 _BLUR_OF_A_VOXEL = 0.5  # the sigma of its own extent and of linear interpolation, in voxels
 _DENOISING_MM = 0.6
-_FINEST_MM = 1.0
+_FINEST_MM = 1.25
+_MARGIN_MM = 8.0
 _COVERED = 0.7  # of a blurred voxel
 _MOST_CURVATURE = 0.5  # beyond this, a second difference no longer stands for a blur
 
@@ -28,6 +29,15 @@ class PlacedScan:
     @property
     def grid(self) -> Grid:
         return Grid(self.scan.grid.size, np.linalg.inv(self.transform) @ self.scan.grid.to_world)
+
+    def box_holding(self, region: Grid, margin_mm: float) -> tuple[slice, ...]:
+        """The scan's voxels around a grid of the lattice's points, without the padding beyond its data."""
+        grid = self.grid
+        corners, margin = apply(grid.to_index @ region.to_world, region.corner_indices), margin_mm / grid.spacing
+        filled = np.array([(side.start, side.stop) for side in bounding_box(self.scan.covered)[::-1]]).T
+        low = np.maximum(corners.min(0) - margin, filled[0] - margin / 2).clip(0, np.array(grid.size) - 1)
+        high = np.minimum(corners.max(0) + margin, filled[1] + margin / 2).clip(low + 1, grid.size)
+        return tuple(map(slice, np.floor(low[::-1]).astype(int), np.ceil(high[::-1]).astype(int)))
 
     def blur_along(self, axes: np.ndarray) -> np.ndarray:
         """The sigma of its voxels' blur along each of three unit columns."""
@@ -53,8 +63,10 @@ class Softened:
         common = common_blur(own, other, axes)
         # Both get that blur once more. Without it, a detail is as bright as the slices happen to meet it.
         sigma = np.sqrt(common**2 - own.blur_along(axes) ** 2 + np.maximum(common, _DENOISING_MM) ** 2)
+        box = own.box_holding(lattice(shape_at(_MARGIN_MM)), _MARGIN_MM)
+        grid = grid.cropped(box)
         coarser = grid.with_spacing(np.maximum(grid.spacing, _FINEST_MM))
-        volumes = (torch.from_numpy(volume).to(device).float() for volume in (own.scan.values, own.scan.covered))
+        volumes = (torch.from_numpy(each[box]).to(device).float() for each in (own.scan.values, own.scan.covered))
         return cls(torch.stack([regrid(volume, grid, coarser, sigma) for volume in volumes]), coarser)
 
     def coarsened(self, spacing_mm: float) -> "Softened":

@@ -59,17 +59,19 @@ def verdict_on(site: Site, signals: Sequence[Signal], change: np.ndarray, thresh
     if is_finding and cluster.strength < threshold:
         cluster = replace(cluster, strength=max(strengths))
     if not _exceeds_repeat_error(reading, abs(float(np.linalg.det(lattice_of(change).to_world)))):
-        return Verdict(cluster, STABLE, _prior_volume(cluster, site, reading), is_finding)
+        # A difference counts as far as it exceeds its error, so that chance does not add up in the total.
+        growth = reading.growth ** (1 / (1 + (_SIGNIFICANT / max(abs(reading.volume_z), 1e-3)) ** 2))
+        return Verdict(cluster, STABLE, _prior_volume(cluster, site, growth), is_finding)
     if reading.growth < 1 and not site.now:
         cluster = _remnant(cluster, reading, change)
     word = ENLARGED if reading.growth > 1 else SMALLER
-    return Verdict(cluster, word, _prior_volume(cluster, site, reading), is_finding, reading.changed)
+    return Verdict(cluster, word, _prior_volume(cluster, site, reading.growth), is_finding, reading.changed)
 
 
-def _prior_volume(cluster: Cluster, site: Site, reading: Reading) -> float:
+def _prior_volume(cluster: Cluster, site: Site, growth: float) -> float:
     """From the measured growth, since two outlines of one lesion differ by chance. A mere remnant tells less."""
     volume = cluster.outline.volume_mm3
-    return min(volume / reading.growth, max(site.outlined_then_mm3, volume / _FADED))
+    return min(volume / growth, max(site.outlined_then_mm3, volume / _FADED))
 
 
 def _exceeds_repeat_error(reading: Reading, voxel_mm3: float) -> bool:
