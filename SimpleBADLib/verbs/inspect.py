@@ -55,7 +55,17 @@ def inspect(source: Input, out: PathLike | None = None, *, progress: Listener = 
             names = " and ".join(path_of(mask).name for mask in study.rival_masks)
             detail = f"{names} could each be the lesion mask, so their cell lists each. Keep one."
             progress(Notice("rival_masks", WARNING, "", detail, study.id))
+        if study.prior:
+            _warn_of_unclear_dates(study, study.prior, progress)
     return studies
+
+
+def _warn_of_unclear_dates(study: Study, prior: Study, progress: Listener) -> None:
+    """They stop only a comparison, so they are no `problem`."""
+    try:
+        _ = study.date, prior.date
+    except InputError as error:
+        progress(Notice("unclear_date", WARNING, "It cannot be compared with its prior.", str(error), study.id))
 
 
 def _problem_of(study: Study) -> str:

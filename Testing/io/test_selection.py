@@ -2,6 +2,7 @@ from datetime import date
 
 import pytest
 
+import SimpleBADLib
 from SimpleBADLib.core.errors import InputError
 from SimpleBADLib.io.cohorts.selection import select
 from SimpleBADLib.io.cohorts.tables import write_table
@@ -99,6 +100,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ("id,T1,maks\na,a.nii,m.nii\n", "'maks'.*'mask'"),
         ("id,T1,prior\na,a.nii,b\n", "prior of a, 'b', is not the id of another row"),
         ("id,T1,prior\na,a.nii,a\n", "not the id of another row"),
+        ("id,T1,prior\na,a.nii,b\nb,b.nii,a\n", "priors of a lead in a circle"),
         ("id,T1\n", "lists no studies"),
     ],
 )
@@ -160,6 +162,22 @@ def test_a_row_names_its_prior_and_the_table_reads_back(tmp_path):
     assert {study.subject for study in studies} == {"a"}
     write_table(studies, tmp_path / "again.csv")
     assert select(tmp_path / "again.csv").studies == studies
+
+
+def test_priors_are_linked_with_the_latest_exam_first_and_as_pandas_writes_numbers(tmp_path):
+    studies = select(a_table(tmp_path, "id,T1,Prior ID\n3,c.nii,2.0\n2,b.nii,1.0\n1,a.nii,\n")).studies
+    assert [(study.prior and study.prior.id, study.subject) for study in studies] == [
+        ("2", "1"),
+        ("1", "1"),
+        (None, "1"),
+    ]
+
+
+def test_inspect_warns_of_an_unclear_date_that_a_comparison_needs(tmp_path):
+    events, text = [], "id,T1,prior,date\na,a.nii,,3/4/2023\nb,b.nii,a,2024-01-02\nc,c.nii,,3/4/2023\n"
+    SimpleBADLib.inspect(a_table(tmp_path, text), progress=events.append)
+    (warning,) = [event for event in events if getattr(event, "code", "") == "unclear_date"]
+    assert warning.study == "b" and "The date of a, '3/4/2023'" in warning.message
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def columns_of(table: Table) -> list[Column]:
     keys = list(map(title_key, header))
     id_title = next(title for title in ID_TITLES if title in keys)
     subject_title = next((t for t in ("subject", *_SUBJECT_TITLES) if t in keys and t != id_title), "subject")
-    renamed = {id_title: "id", subject_title: "subject"} | {name: name for name in _FIXED}
+    renamed = {id_title: "id", subject_title: "subject", "prior_id": PRIOR} | {name: name for name in _FIXED}
     columns = [
         Column(renamed[key]) if key in renamed else _column(table, title, [row[index] for _, row in rows if row[index]])
         for index, (title, key) in enumerate(zip(header, keys, strict=True))

@@ -54,17 +54,30 @@ def read_table(source: Any, assign: Assignments = (), listener: Listener = ignor
     return replace(selection, studies=_with_priors(selection.studies, priors, table))
 
 
-def _with_priors(studies: list[Study], priors: list[str], table: Table) -> list[Study]:
-    """A study that names no subject gets that of its prior."""
-    linked = {folder_key(study.id): study for study in studies}
-    for study, name in zip(studies, priors, strict=True):
+def _with_priors(studies: list[Study], names: list[str], table: Table) -> list[Study]:
+    """A study that names no subject gets that of its prior, in whatever order the rows stand."""
+    by_key, priors = {folder_key(study.id): study for study in studies}, dict[str, Study]()
+    for study, name in zip(studies, names, strict=True):
         if covariates.is_unknown(name):
             continue
-        if (prior := linked.get(folder_key(name))) is None or prior.id == study.id:
+        # pandas writes 7 as 7.0 in a column that has empty cells.
+        prior = by_key.get(folder_key(name)) or by_key.get(name.removesuffix(".0"))
+        if prior is None or prior.id == study.id:
             raise InputError(f"{table.name}: the prior of {study.id}, {name!r}, is not the id of another row.")
-        subject = prior.subject if study.subject == study.id else study.subject
-        linked[folder_key(study.id)] = replace(study, prior=replace(prior, prior=None), subject=subject)
-    return list(linked.values())
+        priors[study.id] = prior
+
+    def with_subject(study: Study) -> Study:
+        exams = [study]  # the latest first
+        while earlier := priors.get(exams[-1].id):
+            if earlier in exams:
+                raise InputError(f"{table.name}: the priors of {study.id} lead in a circle. Each must be earlier.")
+            exams.append(earlier)
+        return replace(study, subject=next((exam for exam in exams if exam.subject != exam.id), exams[-1]).subject)
+
+    return [
+        replace(with_subject(study), prior=with_subject(priors[study.id])) if study.id in priors else study
+        for study in studies
+    ]
 
 
 def _study(row: dict[str, str], sequences: list[str], table: Table, line: int) -> Study:
