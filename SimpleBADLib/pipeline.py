@@ -105,14 +105,15 @@ class Pipeline:
         scored = ScoredStudy(NormalisedStudy(aligned, region, values, channels))
         for name in self.methods:
             try:
-                scored.maps[name] = self.method(name).score(scored.study)
+                score_map = self.method(name).score(scored.study)
+                if not _share_examined(score_map):
+                    raise NotApplicableError("the scans and the model have no part of the head in common")
+                scored.maps[name] = score_map
             except NotApplicableError as reason:
                 scored.skipped[name] = str(reason)
         files = ", ".join(str(scan.path) for scan in aligned.scans.values())
         if not scored.maps:
-            raise InputError(f"No method can score {files}: {'; '.join(scored.skipped.values())}.")
-        if not _share_examined(scored):
-            raise InputError(f"{files} and the model have no part of the head in common.")
+            raise InputError(f"No method can score {files}: {'; '.join(dict.fromkeys(scored.skipped.values()))}.")
         return scored
 
     def score_prior(self, loaded: LoadedStudy, pictures: Path | None = None) -> ScoredStudy:
@@ -175,10 +176,7 @@ class Pipeline:
         for score_map in scored.maps.values():
             yield from score_map.notices
         yield from coverage_notices(aligned.scans, aligned.alignment.transforms)
-        if (left_out := 1 - _share_examined(scored)) > _NOTABLY_UNEXAMINED:
-            cause = "a sequence or the model" if self.model else "a sequence"
-            text = f"{left_out:.0%} of the {self.region_name} was not examined: {cause} does not cover it."
-            yield Notice("not_examined", WARNING, text)
+        yield from self._unexamined(scored)
         if (self.options.threshold or WEAKEST_CANDIDATE) < WEAKEST_CANDIDATE:
             text = f"Nothing weaker than {WEAKEST_CANDIDATE} is outlined, so a lower threshold adds no finding."
             yield Notice("low_threshold", NOTE, text)
@@ -191,6 +189,17 @@ class Pipeline:
             text = "The model is not calibrated for this set of sequences: scales are estimates."
             yield Notice("not_calibrated", WARNING, text)
 
+    def _unexamined(self, scored: ScoredStudy) -> Iterator[Notice]:
+        """Beside a short sequence, a method that needs them all examines less than the one that gives findings."""
+        left_out = {name: 1 - _share_examined(score_map) for name, score_map in scored.maps.items()}
+        if (by_all := min(left_out.values())) > _NOTABLY_UNEXAMINED:
+            cause = "a sequence or the model" if self.model else "a sequence"
+            text = f"{by_all:.0%} of the {self.region_name} was not examined: {cause} does not cover it."
+            yield Notice("not_examined", WARNING, text)
+        if others := [name.upper() for name, share in left_out.items() if share - by_all > _NOTABLY_UNEXAMINED]:
+            text = f"{max(left_out.values()):.0%} of the {self.region_name} was not examined by {', '.join(others)}: "
+            yield Notice("not_examined_by_some", WARNING, text + "a sequence or the model does not cover it.")
+
     def _z_scores(self, scored: ScoredStudy) -> torch.Tensor:
         """Against the cohort's mean, or without a model against the patient's own tissues."""
         if self.model:
@@ -199,9 +208,9 @@ class Pipeline:
         return tissue.z(self.region.indices.to(self.device))
 
 
-def _share_examined(scored: ScoredStudy) -> float:
-    first = next(iter(scored.maps.values()))
-    return int((~first.scores.isnan() if first.covered is None else first.covered).count_nonzero()) / len(first.scores)
+def _share_examined(score_map: ScoreMap) -> float:
+    examined = ~score_map.scores.isnan() if score_map.covered is None else score_map.covered
+    return int(examined.count_nonzero()) / len(examined)
 
 
 def _methods_to_run(model: Model | None, names: Names | None) -> tuple[list[str], list[str]]:

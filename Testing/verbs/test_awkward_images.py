@@ -129,6 +129,16 @@ def test_a_40_mm_slab_is_not_the_reference_beside_a_whole_head(detect, head):
     assert any("not examined" in warning for warning in record.warnings)
 
 
+@pytest.mark.parametrize(("start", "said"), [(0, "of the head was not examined by CM"), (48, "CM was skipped")])
+def test_what_only_cm_leaves_out_is_not_held_against_the_findings(head, demo_folder, start, said):
+    t1, t2 = (nifti(*head.images[name]) for name in ("T1", "T2"))
+    scans = {"T1": t1.slicer[:, :, start:], "T1ce": t1.slicer[:, :, :45], "T2": t2}
+    result = SimpleBADLib.examine(scans, demo_folder / "model", methods="cm,fused")
+    messages = " ".join(notice.message for notice in result.notices)
+    assert list(result.record.sequences) == list(scans) and result.findings is not None
+    assert said in messages and "was not examined:" not in messages
+
+
 def test_what_is_not_a_head_is_refused(detect, head):
     values, grid = head.images["T2"]
     phantom = np.linalg.norm(np.indices(values.shape).T - np.array(values.shape) / 2, axis=-1).T < 40
