@@ -59,6 +59,7 @@ def test_dicom_volumes_are_told_by_their_headers_and_the_choice_is_explained(rea
         classic("routine", 4, InversionTime=2200, **spin_echo),
         classic("t1_se", 5, ContrastBolusAgent="Dotarem"),
         classic("t2_tse", 6, ImageType=["DERIVED", "SECONDARY", "MPR"]),
+        classic("t2_tse", 7, BodyPartExamined="CSPINE"),
     ]
     monkeypatch.setattr(slicer, "dicomDatabase", DicomDatabase(save(tmp_path, *study)))
     volumes = [a_volume(f"{first.SeriesNumber}: {first.SeriesDescription}") for first, *_ in study]

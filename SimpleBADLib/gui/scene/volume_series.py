@@ -27,6 +27,7 @@ _TAGS = {  # by DICOM keyword
     "PatientBirthDate": "0010,0030",
     "PatientAge": "0010,1010",
     "ContrastBolusAgent": "0018,0010",
+    "BodyPartExamined": "0018,0015",
     "ScanningSequence": "0018,0020",
     "MRAcquisitionType": "0018,0023",
     "RepetitionTime": "0018,0080",
@@ -122,4 +123,5 @@ def series_of(volume: Volume, names: Sequence[str], study: Sequence[Volume]) -> 
         flip_angle=header_number(volume, "FlipAngle"),
         b_value=b_value_of(volume),
         agent=has_agent(header_text(volume, "ContrastBolusAgent")),
+        body_part=header_text(volume, "BodyPartExamined"),
     )
