@@ -84,10 +84,15 @@ class ModelCard:
     revisions: dict[str, int] = field(default_factory=dict)  # of each method when it was calibrated; format 1 has none
 
     def __post_init__(self) -> None:
+        if unknown := [method for method in self.methods if method not in METHOD_KINDS]:
+            raise InputError(
+                f"The model has the method {unknown[0]!r}, which is not known here. If a script added it, open the "
+                "model in Python, after register_method."
+            )
         if not (
             self.sequences
             and all(map(is_valid_name, self.sequences))
-            and all(method in METHOD_KINDS and self.calibration.get(method) for method in self.methods)
+            and all(map(self.calibration.get, self.methods))
             and self.grid.spacing in SPACINGS
             and self.grid.region in REGIONS
             and self.settings.projection in PROJECTIONS

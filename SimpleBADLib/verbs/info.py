@@ -5,6 +5,8 @@ from ..core.model_card import ModelCard, private_folder
 from ..core.options import PathLike
 from ..io.cohorts.selection import as_path
 
+_WITHOUT_PRIVATE = "absent, so PM does not run, and evaluate cannot check for training studies"
+
 
 def info(model: PathLike) -> ModelCard:
     """Gives a model's card, which is the content of model.json.
@@ -33,7 +35,7 @@ def describe(model: PathLike) -> str:
         "Ages": cohort.age_range and "{:g} to {:g}".format(*cohort.age_range),
         "b-values": ", ".join(f"{b_value:g}" for b_value in cohort.b_values),
         "Registration": card.settings.engine,
-        "Private folder": f"{private} (patient data)" if private.is_dir() else "absent, so PM is not available",
+        "Private folder": f"{private} (patient data)" if private.is_dir() else _WITHOUT_PRIVATE,
     }
     if training := card.autoencoder:
         first, best = training.history[0], training.history[training.best_epoch]

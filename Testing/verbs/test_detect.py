@@ -106,6 +106,7 @@ def overwrite_middle(path):
         (lambda model: edit_card(model, format=99), "newer SimpleBAD"),
         (lambda model: edit_card(model, grid=3), "model.json is damaged"),
         (lambda model: edit_card(model, sequences=["T1", "T2"]), "does not describe"),
+        (lambda model: edit_card(model, methods=["mine"]), "'mine', which is not known here"),
         (lambda model: edit_card(model, id="other"), "another model"),
         (lambda model: (model / "model.json").write_text("{"), "model.json is damaged"),
         (lambda model: (model / "model.json").unlink(), "not a SimpleBAD model"),

@@ -104,7 +104,7 @@ class ModelTab:
         self._folders.inform(
             f"Safe to give a colleague: the folder “{folder.name}”.\n"
             f"Holds patient data, so keep it here: “{private_folder(folder).name}” beside it, and the cache. "
-            "Without the private folder, only the projection method is unavailable."
+            "The projection method needs the private folder, and so does the check for trained-on test studies."
         )
 
     def _browse(self) -> None:

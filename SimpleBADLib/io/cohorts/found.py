@@ -13,7 +13,7 @@ from ...core.series_choice import Assignments, Corrections, Outcome, Verdict, ch
 from ..sources import Source, path_of
 from ..study import Selection, Study, require_within_limit
 
-_ADVICE = "Name the files, as in T1=FILE, or correct the table that `inspect` writes, or give it --assign."
+_ADVICE = "Name the files, as in T1=FILE, use --assign, or correct the table that `inspect` writes."
 
 
 @dataclass
@@ -129,7 +129,7 @@ def _notes(verdicts: dict[str, list[Verdict]]) -> list[str]:
     notes = [f"Recognised in {example}: {', '.join(taken)}."]
     unused = [verdict for found in verdicts.values() for verdict in found if verdict.outcome is Outcome.PASSED_OVER]
     if unknown := [verdict.series.label for verdict in unused if verdict.remark == UNKNOWN]:
-        notes.append(f"Left out, as their sequence cannot be told (`inspect --assign` names it): {listing(unknown)}.")
+        notes.append(f"Left out, as their sequence cannot be told (--assign names it): {listing(unknown)}.")
     if others := [verdict.series.label for verdict in unused if verdict.remark != UNKNOWN]:
         notes.append(f"Passed over: {listing(others)}.")
     return notes
