@@ -1,5 +1,6 @@
-"""The manual's examples run, its links lead somewhere, and the messages that it quotes exist."""
+"""The manual's examples run, its links lead somewhere, and the options, controls and messages that it names exist."""
 
+import ast
 import doctest
 import inspect
 import re
@@ -20,10 +21,18 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OPTION = r"--[a-z][a-z-]+"
 OF_OTHER_PROGRAMS = {"--only", "--no-deps"}
+COMPOSED_LABELS = {"Show prior exam"}
 
 
 def text_of(page):
     return (ROOT / page).read_text(encoding="utf-8")
+
+
+def texts_in(folder):
+    """The strings of the library's code, in which an f-string's gaps are line breaks."""
+    trees = (ast.parse(text_of(file)) for file in (ROOT / "SimpleBADLib" / folder).rglob("*.py"))
+    nodes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return "\n".join(node.value for node in nodes if isinstance(node.value, str))
 
 
 def examples_in(page, language=""):
@@ -87,7 +96,7 @@ def test_the_worked_script_runs(a_users_folder, monkeypatch, capsys):
     assert "mean score" in capsys.readouterr().out and SimpleBADLib.Result.load("out").findings
 
 
-def test_every_option_that_the_manual_names_exists(capsys):
+def test_the_manual_names_every_option_and_no_other(capsys):
     offered = set()
     for verb in ("demo", "inspect", "convert", "register", "train", "detect", "evaluate", "outline", "export", "cache"):
         with pytest.raises(SystemExit, match="0"):
@@ -96,7 +105,8 @@ def test_every_option_that_the_manual_names_exists(capsys):
         for command in (command for page in PAGES for command in commands_in(page) if command[0] == verb):
             assert set(re.findall(OPTION, " ".join(command))) <= set(re.findall(OPTION, help_text)), command
     named = {option for page in PAGES for option in re.findall(rf"[`\[]({OPTION})", text_of(page))}
-    assert len(named) > 15 and named - offered <= OF_OTHER_PROGRAMS
+    assert named - offered <= OF_OTHER_PROGRAMS
+    assert offered - {"--help"} <= {option for page in PAGES for option in re.findall(OPTION, text_of(page))}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -110,6 +120,24 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_messages_under_troubleshooting_are_the_products():
-    source = "".join(text_of(file) for file in (ROOT / "SimpleBADLib").rglob("*.py"))
-    quoted = re.findall(r"^\| `([^`]+)` \|", text_of("docs/troubleshooting.md"), re.M)
-    assert len(quoted) > 20 and [message for message in quoted if message not in source] == []
+    cells = re.findall(r"^\| (`[^|]+`) \|", text_of("docs/troubleshooting.md"), re.M)
+    quoted, texts = re.findall(r"`([^`]+)`", " ".join(cells)), texts_in(".")
+    assert len(quoted) > 50 and [message for message in quoted if message not in texts] == []
+
+
+@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/panel.md", "docs/follow-up.md", "docs/inputs.md"])
+def test_what_a_page_sets_in_bold_is_in_the_panel(page):
+    controls, texts = set(re.findall(r"\*\*(.+?)\*\*", text_of(page))), texts_in("gui")
+    assert controls and {name for name in controls if name not in texts} <= COMPOSED_LABELS
+
+
+def test_the_page_on_scripting_has_every_method_of_the_logic():
+    (logic,) = (node for node in ast.parse(text_of("SimpleBADLib/gui/logic.py")).body if isinstance(node, ast.ClassDef))
+    methods = {node.name for node in logic.body if isinstance(node, ast.FunctionDef)}
+    assert methods - set(re.findall(r"`(\w+)\(", text_of("docs/slicer-scripting.md"))) == {"__init__", "cachedDemo"}
+
+
+def test_the_changelog_and_the_citation_have_the_librarys_version():
+    version, day = re.findall(r"^## (\S+), (\S+)$", text_of("CHANGELOG.md"), re.M)[0]
+    assert version == SimpleBADLib.__version__
+    assert f"\nversion: {version}\ndate-released: {day}\n" in text_of("CITATION.cff")

@@ -1,4 +1,4 @@
-"""A method of your own: how much brighter a voxel is than the cohort's mean. Once run, every verb knows it."""
+"""A method of your own: how much brighter a voxel is than the cohort's mean. Import this file to register it."""
 
 import SimpleBADLib as sb
 from SimpleBADLib.core.model_card import sequence_set_key
