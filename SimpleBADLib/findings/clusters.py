@@ -8,11 +8,13 @@ from scipy import ndimage
 
 from ..alignment.template import model_grid
 from ..core.options import WEAKEST_CANDIDATE
-from ..io.grids import apply, bounding_box
+from ..io.grids import Grid, apply, bounding_box
 from ..methods.evidence import Evidence
 from .outlines import TOUCHING, Outline, united
 
-_EXPLAINED = 0.5  # a cluster adds nothing to earlier outlines that hold this share of it
+_BLUR = 0.15  # an earlier outline on the same sequence that holds this share of a cluster is its source
+_ADDING = 4.5  # the strength that a cluster needs beyond earlier outlines to enlarge them,
+_BEYOND_BLUR = 0.9  # as this quantile of its scores there
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,13 +23,14 @@ class Cluster:
     peak: np.ndarray  # a point in it
     strength: float
     shown_on: str = ""  # the sequence that it is outlined on
+    apart: bool = False  # as its evidence
 
     def moved(self, matrix: np.ndarray) -> "Cluster":
-        return Cluster(self.outline.moved(matrix), apply(matrix, self.peak), self.strength, self.shown_on)
+        return replace(self, outline=self.outline.moved(matrix), peak=apply(matrix, self.peak))
 
     def redrawn(self, outline: Outline, shown_on: str) -> "Cluster":
         peak = self.peak if outline.contains(self.peak) else outline.nearest_to(self.peak)
-        return Cluster(outline, peak, self.strength, shown_on)
+        return replace(self, outline=outline, peak=peak, shown_on=shown_on)
 
 
 def clusters_in(evidence: Evidence) -> list[Cluster]:
@@ -37,13 +40,14 @@ def clusters_in(evidence: Evidence) -> list[Cluster]:
     if not (box := bounding_box(inside)):
         return []
     scores, grid, clusters = evidence.scores[box].cpu().numpy(), evidence.grid.cropped(box), []
+    shown_on = evidence.sequences[0] if evidence.sequences else ""
     for around, part in _parts(inside[box], scores):
         values = scores[around]
         # Without its foot, a part may fall into pieces.
         for within, piece in _parts(part & (values >= evidence.relative_foot * values[part].max()), values):
             outline, heights = Outline(piece, grid.cropped(around).cropped(within)), np.where(piece, values[within], 0)
             peak = apply(outline.grid.to_world, np.array(np.unravel_index(heights.argmax(), piece.shape)[::-1]))
-            clusters.append(Cluster(outline, peak, float(heights.max()), *evidence.sequences[:1]))
+            clusters.append(Cluster(outline, peak, float(heights.max()), shown_on, evidence.apart))
     return _ranked(clusters)
 
 
@@ -68,10 +72,31 @@ def find_clusters(kinds: Sequence[Evidence], redraw: Callable[[Cluster], Cluster
     for evidence in kinds:
         # Outlines of one kind are apart on its own voxels, even where they share one of ours.
         earlier = lesions.owners.copy() if evidence.sequences else lesions.owners
+        scores = evidence.scores.cpu().numpy().ravel()
         for cluster in clusters_in(evidence):
-            if not lesions.absorb(cluster, earlier) and not lesions.absorb(cluster := redraw(cluster), earlier):
+            points = cluster.outline.points
+            held = lesions.owners_at(points, lesions.owners)
+            if not held.all():  # or else it is an island in another's cavity
+                held = lesions.owners_at(points, earlier)
+            share = np.count_nonzero(held) / len(held)
+            if share >= evidence.explained or (share and _own_strength(cluster, held, scores, evidence.grid) < _ADDING):
+                lesions.strengthen(held, cluster.strength)
+                continue
+            cluster = redraw(cluster)
+            if share >= _BLUR and not cluster.apart and lesions.kept[_main(held)].shown_on == cluster.shown_on:
+                lesions.strengthen(held, cluster.strength)
+            else:
                 lesions.add(cluster, earlier)
     return _ranked(list(lesions.kept.values()))
+
+
+def _own_strength(cluster: Cluster, held: np.ndarray, scores: np.ndarray, grid: Grid) -> float:
+    """Of the part that no earlier outline holds, leaving out the few voxels that such a one's blur raises."""
+    return float(np.quantile(scores[cluster.outline.voxels_of(grid)][held == 0], _BEYOND_BLUR))
+
+
+def _main(held: np.ndarray) -> int:
+    return int(np.bincount(held[held > 0]).argmax())
 
 
 class _Lesions:
@@ -83,22 +108,20 @@ class _Lesions:
         self.kept: dict[int, Cluster] = {}
         self._successors = [0]  # by key: that of the cluster that it is now part of
 
-    def _owners_of(self, cluster: Cluster, owners: np.ndarray) -> np.ndarray:
-        return np.take(self._successors, owners[cluster.outline.voxels_of(self._grid)])
+    def owners_at(self, points: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        indices = apply(self._grid.to_index, points).round().astype(int)
+        return np.take(self._successors, owners[np.ravel_multi_index(tuple(indices.T[::-1]), self._grid.shape, "clip")])
 
-    def absorb(self, cluster: Cluster, owners: np.ndarray) -> bool:
-        """If others hold most of it, it lends its strength to the main one."""
-        held = self._owners_of(cluster, owners)
-        if np.count_nonzero(held) < _EXPLAINED * len(held):
-            return False
-        main = int(np.bincount(held[held > 0]).argmax())
-        self.kept[main] = replace(self.kept[main], strength=max(self.kept[main].strength, cluster.strength))
-        return True
+    def strengthen(self, held: np.ndarray, strength: float) -> None:
+        main = _main(held)
+        self.kept[main] = replace(self.kept[main], strength=max(self.kept[main].strength, strength))
 
     def add(self, cluster: Cluster, owners: np.ndarray) -> None:
-        key, others = len(self._successors), set(self._owners_of(cluster, owners).tolist()) - {0}
+        key, voxels = len(self._successors), cluster.outline.voxels_of(self._grid)
+        met = set(np.take(self._successors, owners[voxels]).tolist()) - {0}
+        others = {other for other in met if not cluster.apart and not self.kept[other].apart}
         if others:
             parts = sorted([cluster, *map(self.kept.pop, others)], key=lambda part: -part.outline.volume_mm3)
             cluster = _ranked(parts)[0].redrawn(united([part.outline for part in parts]), parts[0].shown_on)
         self._successors = [key if old in others else old for old in self._successors] + [key]
-        self.kept[key], self.owners[cluster.outline.voxels_of(self._grid)] = cluster, key
+        self.kept[key], self.owners[voxels] = cluster, key

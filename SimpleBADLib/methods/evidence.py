@@ -19,3 +19,5 @@ class Evidence:
     foot: float = WEAKEST_CANDIDATE  # outlines end where the scores fall below this,
     relative_foot: float = 0.25  # or below this share of their peak
     body: torch.Tensor | None = None  # bool (z, y, x), if outlines are also confined to it
+    explained: float = 0.5  # a cluster adds nothing to earlier outlines that hold this share of it
+    apart: bool = False  # whether its findings stay their own beside one that they overlap

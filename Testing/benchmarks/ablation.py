@@ -37,6 +37,7 @@ VARIANTS = {
     "one spread for the whole brain": {"local_spread": 0},
     "no allowance for CSF": {"csf_allowance": 0},
     "sulci not removed": {"without_sulci": False},
+    "no mirror": {"mirror": 0},
     "no broad support": {"support_mm": 0},
     "all sequences and signs alike": {"signed": False},
     "no FLAIR evidence": {"flair": False},

@@ -90,6 +90,15 @@ def test_symmetric_confluent_disease_is_outlined():
     assert lesion.sum() * 8 > 35_000 and seen({"FLAIR": flair}).dice(lesion) > 0.85
 
 
+def test_a_wide_ventricle_is_no_part_of_the_plaque_along_it():
+    flair, ventricle = head("FLAIR"), ball((16, -14, 26), 13)
+    plaque = ball((26, -14, 30), 10) & ~ventricle
+    flair[ventricle], flair[plaque] = 0.1, 0.95
+    (bright,) = [own for own in seen({"FLAIR": flair}).findings if not own.apart]
+    outline = torch.from_numpy(bright.outline.on(skull_grid(2)))
+    assert outline[plaque].float().mean() > 0.8 and outline[ventricle].float().mean() < 0.05
+
+
 def test_small_plaques_in_thick_slices_are_outlined_on_those_slices():
     flair = head("FLAIR", 1)
     lesions = {str(x): ball((x, y, 33.5), 3, 1) for x, y in ((24, 10), (-25, -12), (27, -30), (-22, 18))}

@@ -52,6 +52,7 @@ _GROWTH_STEPS, _GROWTH_DECAY, _GROWTH_MM = 2, 0.9, 5.0  # from a mass's core to 
 
 _OEDEMA_MM, _OEDEMA_REACH = 12.0, 0.04  # where this share of the neighbourhood is an enhancing mass, it counts in full
 _OEDEMA_BLUR_MM, _OEDEMA_BASE, _OEDEMA_GAIN = 2.0, 1.5, 1.8
+_EXPLAINED = 0.85  # what enhances is lesion, so it completes an outline that holds less of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +135,7 @@ def enhancement_evidence(head: Head) -> Evidence | None:
     scores = enhancement.scores
     if flair_row(head.sequences) is None:
         scores = torch.maximum(scores, _dark_surroundings(head, scores))
-    return Evidence("enhancement", (enhancement.sequence,), scores, skull_grid(int(VOXEL_MM)))
+    return Evidence("enhancement", (enhancement.sequence,), scores, skull_grid(int(VOXEL_MM)), explained=_EXPLAINED)
 
 
 def _dark_surroundings(head: Head, scores: torch.Tensor) -> torch.Tensor:

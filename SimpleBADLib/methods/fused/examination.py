@@ -1,7 +1,7 @@
 """Gathers the kinds of evidence, and unites them in one map."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,14 +14,15 @@ from .deviations import Deviations
 from .diffusion import diffusion_evidence, without_artefacts
 from .enhancement import enhancement_evidence
 from .flair import flair_evidence
-from .head import Head
+from .head import Head, flair_row
 from .settings import DEFAULTS, Settings
 from .site import SiteNorms
 from .spots import Spots, find_spots
 from .tissue_evidence import TissueEvidence
-from .volumes import VOXEL_MM, doubled, flattened
+from .volumes import VOXEL_MM, blur, dilated, doubled, flattened
 
 TISSUE = "tissue"
+_LIKE_CSF_SD = -2.0  # on FLAIR
 # Each looks for one appearance, without a site's norms. Where several find a lesion, the earliest outlines it.
 _SPECIFIC = (diffusion_evidence, flair_evidence, enhancement_evidence)
 
@@ -61,7 +62,16 @@ class Scoring:
         tissue = self._tissue.map(rows)
         self._study.spots.mark(tissue, rows, self._settings.spot_weight)
         specific = [evidence for evidence in self._study.specific if names.issuperset(evidence.sequences)]
-        return [*specific, Evidence(TISSUE, (), tissue, skull_grid(int(VOXEL_MM)))]
+        whole, flair = Evidence(TISSUE, (), tissue, skull_grid(int(VOXEL_MM))), flair_row(self._study.sequences)
+        if flair not in rows:
+            return [*specific, whole]
+        # A wide ventricle is no part of the plaques along it.
+        dark = dilated(blur(self._study.deviations.z[0, flair], VOXEL_MM) < _LIKE_CSF_SD)
+        return [
+            *specific,
+            replace(whole, scores=tissue * ~dark),
+            replace(whole, scores=self._tissue.map(rows, dark) * dark, apart=True),
+        ]
 
 
 def fused_map(evidence: Sequence[Evidence], examined: torch.Tensor, spacing: int) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""The evidence that tissue is bright on FLAIR: plaques, lesions brighter than any cortex, and masses.
+"""The evidence that tissue is bright on FLAIR: plaques, solid lesions at the surface, and masses.
 
 Brightness is in multiples of the patient's white matter. No other sequence is read, so none changes an outline.
 """
@@ -7,7 +7,7 @@ import torch
 
 from ..evidence import Evidence
 from .diffusion import has_infarct
-from .flair_scan import FlairScan
+from .flair_scan import LEAST_TISSUE, FlairScan
 from .head import Head, flair_row
 from .plaques import plaque_scores
 from .tissue_evidence import supported
@@ -16,24 +16,28 @@ from .volumes import VOXEL_MM, blur, dilated, ramp
 BRIGHT_ON_FLAIR = "bright on FLAIR"
 
 _USUAL_SPAN = 0.12  # from typical tissue to bright cortex
-_SOLID_LIMITS, _SOLID_MM = (-1.0, 2.0), 2.0  # in such spans. The limit keeps a thin sheet of fat from counting.
+_SOLID_LIMITS, _SOLID_MM = (-1.0, 1.6), 1.7  # in such spans. The limit keeps a thin sheet of fat from counting.
 _SOLID_STRENGTH = 3.8
+_AROUND_MM, _SOLID_FROM = 6.0, 0.6  # it starts this many spans above the tissue around it
 _SOLID_SURFACE_MM = (1.0, -4.0)
 
 # A mass has a core in which most of a wide neighbourhood deviates.
 _DEVIATING_SD, _CORE_MM, _MOSTLY = 2.0, 5.0, 0.7
 _MASS_REACH_MM, _NEAR_CORE = 8.0, (0.02, 0.08)
-_MASS_EDGE = 0.4  # of the way from white matter to the core's brightness
-_MASS_FOOT = 2.2
+_MASS_EDGE = 0.38  # of the way from white matter to the core's brightness
+_MASS_FOOT = 1.8
+_MASS_BOOST, _BESIDE_CORE = 1.0, (0.08, 0.28)  # so that its margin ranks above plaques elsewhere
 _LARGE_CORE_ML = (8.0, 20.0)  # scattered spots beside such a mass, or an infarct, are no sign of many plaques
 
 # A voxel's level is its brightness as a share of the lesion's nearby peak.
 _PEAK_MM, _BRIGHTEST_PEAK, _FAINTEST_PEAK = 5.0, 1.9, 1.3
 _NEXT_SLICE = 0.5  # the weight of a peak in an adjacent thick slice
 _EDGE, _SPREADING_LEVEL = 0.5, 0.45
-_SPREAD_MM, _KEPT_PER_MM = 3.0, 0.97
+_KEPT_PER_MM = 0.97
 _PROFILE = (-0.4, 0.8)  # the levels between which a voxel gets from none to all of its lesion's score
-_FOOT, _RELATIVE_FOOT = 2.9, 0.15
+# For thin slices, and for thick ones, which would count a faint haze at their full thickness:
+_SPREAD_MM = (4.0, 2.0)
+_FOOT = (2.4, 3.3)
 
 
 def flair_evidence(head: Head) -> Evidence | None:
@@ -44,29 +48,35 @@ def flair_evidence(head: Head) -> Evidence | None:
     core_ml = core.sum() * VOXEL_MM**3 / 1000
     plaques, several = plaque_scores(head, flair)
     gain = 1 + settings.load_gain * several * float(1 - ramp(core_ml, *_LARGE_CORE_ML)) * (1 - has_infarct(head))
-    solid = flair.own.sample(settings.solid * _solid_scores(head, flair)[None])[0].nan_to_num_()
+    solid = flair.own.spread_out(settings.solid * _solid_scores(head, flair)[None])[0]
     scores, body = _shaped(torch.maximum(plaques.mul_(gain), solid), flair)
-    body &= scores >= gain * _FOOT
+    body &= scores >= gain * flair.own.for_slices(*_FOOT)
     if core_ml:
-        mass, edge = flair.own.sample(_mass_scores(head, flair, core)).nan_to_num_()
-        body |= (mass >= _MASS_FOOT) & (flair.sharp > edge)
-        scores = torch.maximum(scores, mass)
-    return Evidence(BRIGHT_ON_FLAIR, (head.sequences[row],), scores, flair.own.grid, _MASS_FOOT, _RELATIVE_FOOT, body)
+        mass, edge, boost = flair.own.spread_out(_mass_scores(head, flair, core))
+        inside = (mass >= _MASS_FOOT) & (flair.sharp > edge)
+        body |= inside
+        scores = torch.maximum(scores, mass * (1 + boost * inside))
+    return Evidence(BRIGHT_ON_FLAIR, (head.sequences[row],), scores, flair.own.grid, _MASS_FOOT, 0, body)
 
 
 def _solid_scores(head: Head, flair: FlairScan) -> torch.Tensor:
-    """At 2 mm: brighter than cortex throughout a few millimetres, like a cortical lesion or a subdural collection."""
+    """At 2 mm: brighter than the tissue around throughout a few millimetres, like a cortical lesion."""
     span = (flair.cortex - flair.typical + _USUAL_SPAN) / 2
-    excess = blur(((flair.coarse - flair.cortex) / span).clamp(*_SOLID_LIMITS), _SOLID_MM).relu()
-    return _SOLID_STRENGTH * excess * flair.weights * ramp(head.anatomy.distance, *_SOLID_SURFACE_MM)
+    tissue = (flair.coarse > LEAST_TISSUE).float()
+    total, share = blur(torch.stack([flair.coarse.clamp(max=flair.cortex + span) * tissue, tissue]), _AROUND_MM)
+    above = (flair.coarse - total / share.clamp(min=1e-3)) / span - _SOLID_FROM
+    excess = blur(above.clamp(*_SOLID_LIMITS), _SOLID_MM).relu()
+    scores = _SOLID_STRENGTH * excess * flair.weights * ramp(head.anatomy.distance, *_SOLID_SURFACE_MM)
+    return dilated(scores, diagonal=False)  # as wide as the lesion was before the blur
 
 
 def _mass_scores(head: Head, flair: FlairScan, core: torch.Tensor) -> torch.Tensor:
-    """(2, z, y, x) at 2 mm: the scores around the cores, and the brightness at which a mass ends."""
+    """(3, z, y, x) at 2 mm: the scores around the cores, the brightness at which a mass ends, and its boost."""
     near, brightness = blur(torch.stack([core, core * flair.coarse]), _MASS_REACH_MM)
     fine, _, broad = flair.z.relu()
     scores = supported(fine, broad, head.deviations.examined, head.settings) * ramp(near, *_NEAR_CORE)
-    return torch.stack([scores, 1 + _MASS_EDGE * (brightness / near.clamp(min=1e-6) - 1).relu()])
+    edge = 1 + _MASS_EDGE * (brightness / near.clamp(min=1e-6) - 1).relu()
+    return torch.stack([scores, edge, _MASS_BOOST * ramp(near, *_BESIDE_CORE)])
 
 
 def _shaped(scores: torch.Tensor, flair: FlairScan) -> tuple[torch.Tensor, torch.Tensor]:
@@ -78,6 +88,6 @@ def _shaped(scores: torch.Tensor, flair: FlairScan) -> tuple[torch.Tensor, torch
         peak = torch.lerp(peak, dilated(peak, own.thick_axes), _NEXT_SLICE)
     level = (flair.sharp - 1).div_(peak.sub_(1))
     passing = (level > _SPREADING_LEVEL) * _KEPT_PER_MM ** float(own.spacing.min())
-    for _ in own.steps(_SPREAD_MM):
+    for _ in own.steps(own.for_slices(*_SPREAD_MM)):
         torch.maximum(scores, own.dilated(scores * passing), out=scores)
     return scores.mul_(ramp(level, *_PROFILE)), level > _EDGE

@@ -13,11 +13,11 @@ from .volumes import blur, ramp, sample_of
 _SURELY_WHITE = 0.8  # its share in the fitted template
 _WHITE_WINDOW, _WHITE_STEPS = 0.15, 4  # the median moves to the mode, which lesions cannot pull
 _JOINED = (0.7, 0.95)
-_LEAST_TISSUE = 0.8  # what is darker is partly CSF
+LEAST_TISSUE = 0.8  # what is darker is partly CSF
 _CORTEX_QUANTILE = 0.9
 _FEWEST_SAMPLES = 100
 _ZONE_BLUR_MM = 1.5
-_DETECTING_MM, _OUTLINING_MM = 0.8, 0.5  # of denoising
+_DETECTING_MM, _OUTLINING_MM = 0.75, 0.3  # of denoising
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class FlairScan:
     weights: torch.Tensor  # low where normal tissue is bright, and beyond the patient's brain
     typical: float  # the median of normal tissue
     cortex: float  # bright, but normal, cortex
+    expected: torch.Tensor  # (2, z, y, x) at 2 mm: the normal brightness, and 1 over its SD
     own: OwnVoxels
     smooth: torch.Tensor  # on its own voxels, like the next
     sharp: torch.Tensor
@@ -42,7 +43,7 @@ class FlairScan:
         for _ in range(_WHITE_STEPS):
             level = white[(white - level).abs() < _WHITE_WINDOW * level].median()
         coarse = (coarse / level).nan_to_num()
-        normal = head.deviations.ordinary & (head.joined > _JOINED[0]) & (coarse > _LEAST_TISSUE)
+        normal = head.deviations.ordinary & (head.joined > _JOINED[0]) & (coarse > LEAST_TISSUE)
         if len(sample := sample_of(normal, SAMPLES)) < _FEWEST_SAMPLES:
             return None
         typical, cortex = coarse.flatten()[sample].quantile(coarse.new_tensor([0.5, _CORTEX_QUANTILE])).tolist()
@@ -50,6 +51,10 @@ class FlairScan:
         weights = ramp(head.joined, *_JOINED) * (coarse != 0)
         if head.settings.bright_zones:
             weights *= blur(zone_weights(coarse.device)[head.in_template], _ZONE_BLUR_MM)
-        fine = ((own.values - head.floor[row]) / own.sample(level * head.bias[row, None])[0]).nan_to_num_(0, 0, 0)
+        fine = ((own.values - head.floor[row]) / own.spread_out(level * head.bias[row, None])[0]).nan_to_num_(0, 0, 0)
         smooth, sharp = own.blur(fine, _DETECTING_MM), own.blur(fine, _OUTLINING_MM)
-        return cls(coarse, head.deviations.z[:, row], weights, typical, cortex, own, smooth, sharp)
+        unit, normal = level * head.bias[row], head.expectation
+        expected = torch.stack(
+            [(normal.mean[row] - head.floor[row]) / unit, unit / (normal.spread[row] * normal.smoothing_gain[row])]
+        ).nan_to_num()
+        return cls(coarse, head.deviations.z[:, row], weights, typical, cortex, expected, own, smooth, sharp)

@@ -26,7 +26,7 @@ from .stored import examination_tensors
 from .training import SiteTraining
 from .volumes import VOXEL_MM, halved
 
-_LOWEST_THRESHOLD = 4.0
+_THRESHOLDS = (4.75, 5.5)  # beyond these, a model would bring false findings or hide lesions
 _STUDIES_WITHOUT_FINDINGS = 0.8
 
 
@@ -94,13 +94,12 @@ class Fused(Method):
 
     @classmethod
     def scale(cls, card: ModelCard | None, sequences: Sequence[str]) -> DisplayScale:
-        """A model of healthy studies may lower the threshold. None raises it, since that would hide lesions."""
         if card is None or not card.is_calibrated(cls.name):
             return scale_at(USUAL_THRESHOLD, calibrated=False)
         scale = scale_from(card.calibration[cls.name], sequences, _quiet_threshold)
         # Patients have other lesions than those in their masks, so their scores say little about health.
-        lowest = USUAL_THRESHOLD if card.cohort.masked_studies else _LOWEST_THRESHOLD
-        return scale_at(min(max(scale.threshold, lowest), USUAL_THRESHOLD), scale.calibrated)
+        threshold = USUAL_THRESHOLD if card.cohort.masked_studies else float(np.clip(scale.threshold, *_THRESHOLDS))
+        return scale_at(threshold, scale.calibrated)
 
     @classmethod
     def healthy_rate(cls, card: ModelCard | None, sequences: Sequence[str], strength: float) -> float | None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn.functional import avg_pool3d
 
-from ...alignment.filters import along_axes, gaussian_matrix
+from ...alignment.filters import along_axes, gaussian_matrix, regrid
 from ...alignment.resampling import resample_volumes
 from ...alignment.skull import skull_grid
 from ...io.grids import Grid, affine, apply
@@ -14,6 +14,8 @@ from ...io.scans import Scan
 from .volumes import VOXEL_MM, dilated
 
 _FINEST_MM = 0.6  # finer voxels are averaged, since they add time and noise but no lesion
+_FINE_MM = 1.5
+_SLICES_MM = (1.0, 5.0)
 _THICK = 2.0  # times the finest spacing
 
 
@@ -40,9 +42,19 @@ class OwnVoxels:
         """(channels, z, y, x) from the skull's box at 2 mm, NaN outside it."""
         return resample_volumes(volumes, skull_grid(int(VOXEL_MM)), self.grid, np.eye(4))
 
+    def spread_out(self, volumes: torch.Tensor) -> torch.Tensor:
+        """Like `sample`, for smooth volumes without NaN, and several times faster. It gives 0 outside the box."""
+        sparse = self.grid.with_spacing(np.where(self.spacing < _FINE_MM, VOXEL_MM, self.grid.spacing))
+        sampled = resample_volumes(volumes, skull_grid(int(VOXEL_MM)), sparse, np.eye(4)).nan_to_num_()
+        return sampled if sparse.size == self.grid.size else regrid(sampled, sparse, self.grid)
+
     def blur(self, values: torch.Tensor, sigma_mm: float) -> torch.Tensor:
         sizes = zip(self.grid.size, self.spacing.tolist(), strict=True)
         return along_axes(values, [gaussian_matrix(size, sigma_mm / spacing) for size, spacing in sizes])
+
+    def for_slices(self, thin: float, thick: float) -> float:
+        """A setting for its slices, from those for the thinnest and the thickest."""
+        return float(np.interp(self.spacing.max(), _SLICES_MM, (thin, thick)))
 
     def steps(self, millimetres: float) -> range:
         """As many dilations as reach that far."""

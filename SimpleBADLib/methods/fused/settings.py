@@ -22,6 +22,7 @@ class Settings:
     fine_mm: float = 1.0
     broad_mm: float = 4.0
     without_sulci: bool = True
+    mirror: float = 0.5  # the part of a broad deviation that the same on the other side cancels
     own_surface: bool = True
     signed: bool = True
     knee: float = 6.0  # SD, beyond which a broad deviation counts in any sequence and direction
@@ -29,12 +30,12 @@ class Settings:
     support_mm: float = 9.0
     support_limit: float = 3.0
     fine_weight: float = 0.6  # of fine evidence without broad support
-    specific_weight: float = 0.9  # of a bright deviation on FLAIR or DWI, whose noise reaches higher
-    spot_weight: float = 1.0
+    specific_weight: float = 0.8  # of a bright deviation on FLAIR or DWI, whose noise reaches higher
+    spot_weight: float = 0.9
     flair: bool = True
     follow_cortex: bool = True
     bright_zones: bool = True
-    load_gain: float = 0.6  # by which plaques count for more in a patient who has several
+    load_gain: float = 0.35  # by which plaques count for more in a patient who has several
     solid: bool = True
     masses: bool = True
     diffusion: bool = True

@@ -8,10 +8,11 @@ import torch
 from ...core.sequences import kind_of
 from .deviations import Deviations, ordinary_sample
 from .settings import Settings
-from .volumes import blur
+from .volumes import blur, flattened, indices_of
 
 _MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal variable
 _NOISE_LIMIT_SD = 3.0
+_MIDLINE_VOXELS = 6  # nearer than this to its mirror image, a voxel would cancel itself
 _LOCAL_MM = 1.5
 _POWER = 4  # of the mean that gives support, so that it follows the higher values
 _LEAST_COVERAGE = 0.1  # of a smoothing kernel
@@ -25,8 +26,12 @@ class TissueEvidence:
         kinds = [kind_of(name) for name in sequences]
         weights = [settings.weights(kind) for kind in kinds]
         self._weights = z.new_tensor(weights)
+        mirror, apart = _mirror_of(study.in_template)
+        cancelling = settings.mirror * (apart / _MIDLINE_VOXELS).clamp(max=1)
         self._scales, self._extreme = [], []
         for kind, (fine, thick, broad), (up, down) in zip(kinds, z.unbind(1), weights, strict=True):
+            # What both hemispheres share is mostly shading. FLAIR's own evidence finds symmetric disease.
+            broad = broad - cancelling * broad.flatten()[mirror].clamp(broad.clamp(max=0), broad.clamp(min=0))
             dark = torch.stack([fine * settings.fine_weight, thick, broad])
             bright = dark.clone()
             if kind.only_lesions_are_bright:
@@ -39,10 +44,12 @@ class TissueEvidence:
         shared = noise.nan_to_num() ** 2 @ (~noise.isnan()).to(noise).mT  # over the voxels that both cover
         self._correlation = (noise.nan_to_num() @ noise.nan_to_num().mT) ** 2 / (shared * shared.mT).clamp(min=1e-6)
 
-    def map(self, rows: Sequence[int]) -> torch.Tensor:
-        """(z, y, x), on the scale of standard deviations, and 0 where not examined."""
+    def map(self, rows: Sequence[int], within: torch.Tensor | None = None) -> torch.Tensor:
+        """(z, y, x), on the scale of standard deviations, and 0 where not examined. Only `within` gives support."""
         extreme = self._settings.knee_slope * torch.stack([self._extreme[row] for row in rows]).amax(0)
         fine, thick, broad = self._sum(list(rows)) + extreme
+        if within is not None:
+            fine, thick, broad = fine * within, thick * within, broad * within
         if not self._settings.support_mm:
             return fine
         return torch.maximum(supported(thick, broad, self._covered[list(rows)].any(0), self._settings), fine)
@@ -76,3 +83,14 @@ def supported(fine: torch.Tensor, broad: torch.Tensor, examined: torch.Tensor, s
 
     local, support = local_mean(fine, _LOCAL_MM), local_mean(broad**_POWER, settings.support_mm) ** (1 / _POWER)
     return (local * support.clamp(max=settings.support_limit * local)).sqrt()
+
+
+def _mirror_of(in_template: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each voxel's counterpart in the patient's other hemisphere, as a flat index, and how many voxels away it is."""
+    shape = in_template.shape
+    here = indices_of(shape, in_template.device)
+    there = here.flatten(1)[:, in_template]
+    displacement = (there - here).flatten(1)
+    there[2] = shape[2] - 1 - there[2]
+    there -= displacement[:, flattened(there, shape)]
+    return flattened(there, shape), (there[2] - here[2]).abs()
