@@ -10,7 +10,7 @@ from ..core.study_record import Quality
 from ..io.scans import Scan
 from ..runtime.threads import side_by_side
 from . import ants_engine, torch_engine
-from .identity import Identity, identity_of
+from .identity import Identity, anatomy_agreement, identity_of
 from .problem import Problem
 from .pyramid import Pyramid
 from .quality import check, is_sure, needs_second_opinion
@@ -60,7 +60,7 @@ def register_study(
         moving, (rigid, quality[name]) = _register_any(twins, name, pyramid, to_reference, engine, device)
         transforms[name] = rigid @ to_reference
         # What fits the template but not the reference may be another person's head, and not merely a bad scan.
-        if quality[name].passed or _register(Problem.to_template(moving), name, "torch", None)[1].passed:
+        if quality[name].passed or _fits_the_template_there(moving, pyramid, to_reference):
             identities[name] = identity_of(reference, pyramid, to_reference, name, moving, transforms[name])
 
     side_by_side(register_other, list(acquisitions)[1:], in_turn=engine == "ants" or device.type != "cpu")
@@ -72,6 +72,12 @@ def register_study(
         is_stripped(pyramid, to_reference),
         {name: identities[name] for name in acquisitions if name in identities},
     )
+
+
+def _fits_the_template_there(scan: Pyramid, reference: Pyramid, to_reference: np.ndarray) -> bool:
+    """Where the reference lies too. Two slabs that miss each other say nothing of whose they are."""
+    to_scan, quality = _register(Problem.to_template(scan), "", "torch", None)
+    return quality.passed and not np.isnan(anatomy_agreement(reference, to_reference, scan, to_scan))
 
 
 def register_beside(

@@ -132,6 +132,16 @@ def test_two_people_are_refused_unless_the_user_overrules(head, tmp_path):
     assert "identity_in_doubt" in codes(record) and set(record.sequences) == {"T1", "T2"}
 
 
+def test_two_slabs_that_miss_each_other_are_not_two_people(head, tmp_path):
+    def slab(name, slices):
+        values, grid = head.images[name]
+        box = (slices, slice(0, values.shape[1]), slice(0, values.shape[2]))
+        return values[box], grid.cropped(box)
+
+    study = aligned(Study("slabs", written(tmp_path, T1=slab("T1", slice(53, 92)), T2=slab("T2", slice(0, 51)))))
+    assert study.sequences == ["T2"] and codes(study) == ["sequence_dropped"]
+
+
 def test_smeared_sulci_in_the_very_same_place_only_warn(head, tmp_path):
     values, grid = another_person(head, "T1")
     in_place = Grid(grid.size, head.transforms["T2"] @ np.linalg.inv(head.transforms["T1"]) @ grid.to_world)
