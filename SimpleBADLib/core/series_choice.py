@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .errors import InputError
 from .notices import NOTE, WARNING, Notice
-from .sequences import LOW_B_VALUE, MASK, canonical_name, has_noisy_background, is_elsewhere
+from .sequences import LOW_B_VALUE, MASK, canonical_name, has_noisy_background, is_elsewhere, without_suffix
 from .series import Identity, Series, identify
 
 LEAVE_OUT = "none"
@@ -99,7 +99,7 @@ class Corrections:
         for name, sequence in pairs:
             if not name or not sequence:
                 raise InputError(f"Write a correction as NAME=SEQUENCE, or as NAME={LEAVE_OUT} to leave a series out.")
-            literal = re.escape(name)
+            literal = re.escape(name if name in names else without_suffix(name))  # files are known without their suffix
             pattern = re.compile(literal if name in names else literal.replace(r"\*", ".*"))  # "T2*" is a name too
             if not any(map(pattern.fullmatch, names)):
                 near = "".join(f" Is {close!r} meant?" for close in difflib.get_close_matches(name, names, 1))
