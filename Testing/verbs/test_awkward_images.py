@@ -98,7 +98,8 @@ def test_a_sheared_sform_without_a_qform_is_followed_exactly(tmp_path, head, she
     image.set_qform(None)
     nibabel.save(image, tmp_path / "a.nii")
     scan = read_scan(tmp_path / "a.nii")
-    np.testing.assert_allclose(scan.grid.to_world, sheared.to_world, atol=1e-4)
+    np.testing.assert_allclose(scan.grid.to_world[:3, :3], sheared.to_world[:3, :3], atol=1e-5)
+    np.testing.assert_allclose(scan.grid.to_world[:3, 3], sheared.to_world[:3, 3], atol=1e-3)  # it is rounded to 1 µm
     np.testing.assert_array_equal(scan.values, values)
 
 

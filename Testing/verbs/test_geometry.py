@@ -113,5 +113,5 @@ def test_registered_images_are_what_itk_makes_of_the_transforms(demo_folder, tmp
             sitk.ReadImage(source, sitk.sitkFloat32), ours, sitk.ReadTransform(tmp_path / f"{name}.tfm")
         )
         inner = np.s_[10:-10, 10:-10, 10:-10]
-        # At the steepest edge, this is a displacement of a thousandth of a voxel.
-        np.testing.assert_allclose(sitk.GetArrayFromImage(ours)[inner], sitk.GetArrayFromImage(theirs)[inner], atol=0.5)
+        # At the steepest edge, this is a displacement of two thousandths of a voxel. A grid is rounded to 1 µm.
+        np.testing.assert_allclose(sitk.GetArrayFromImage(ours)[inner], sitk.GetArrayFromImage(theirs)[inner], atol=1)
