@@ -31,7 +31,7 @@ from .appearance import Traits, measure_traits
 from .cache import Lease
 from .overlap import identity_of
 
-_LAYOUT = 8  # of the cached files; raise it whenever they would come out differently
+_LAYOUT = 9  # of the cached files; raise it whenever they would come out differently
 
 
 @dataclass(frozen=True)

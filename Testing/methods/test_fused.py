@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from SimpleBADLib.alignment.skull import skull_box, skull_grid
+from SimpleBADLib.alignment.template import model_grid
 from SimpleBADLib.findings.detection import outlined
 from SimpleBADLib.io.grids import apply
 from SimpleBADLib.methods.fused.examination import Scoring, examine, fused_map
@@ -73,6 +74,27 @@ def test_units_and_a_coils_profile_hardly_change_the_map_and_a_mirrored_head_giv
     assert float(shaded.scores[lesion].mean()) == pytest.approx(float(plain[lesion].mean()), rel=0.2)
     mirrored = seen({"FLAIR": flair.flip(-1)}).scores
     assert mirrored[lesion.flip(-1)].median() > USUAL_THRESHOLD > mirrored[lesion].max()
+
+
+def test_rounding_errors_in_the_scans_do_not_grow():
+    scans = {"T1": head("T1"), "FLAIR": head("FLAIR")}
+    scans["FLAIR"][ball((30, -10, 30), 6)] = 0.9
+    noise = 1e-7 * torch.randn(WHITE.shape, generator=torch.Generator().manual_seed(0))
+    exact, rounded = seen(scans), seen({name: values * (1 + noise) for name, values in scans.items()})
+    assert (exact.scores - rounded.scores).abs().nanmean() < 1e-4 and torch.equal(exact.marked, rounded.marked)
+
+
+def test_a_lesion_that_is_left_out_leaves_no_evidence_on_its_own_voxels_either():
+    flair, lesion, left_out = head("FLAIR"), ball((28, -10, 32), 6), torch.zeros(model_grid(2).shape, dtype=torch.bool)
+    flair[lesion], left_out[skull_box(2)] = 1.1, ball((28, -10, 32), 9)
+    hidden = Fused().score(without_a_model(in_template({"FLAIR": flair}).without(left_out))).volume
+    assert hidden[skull_box(2)][lesion].isnan().all() and hidden.nan_to_num().max() < USUAL_THRESHOLD
+
+
+def test_small_plaques_in_the_pons_and_the_corpus_callosum_are_found_although_they_lie_on_the_midline():
+    flair, lesions = head("FLAIR"), {"pons": ball((0, -24, -32), 3.5), "splenium": ball((0, -38, 15), 3.5)}
+    flair[lesions["pons"] | lesions["splenium"]] = 0.8
+    assert seen({"FLAIR": flair}).names(lesions) == sorted(lesions)
 
 
 def test_a_lesion_of_a_tenth_of_the_brain_does_not_hide_itself_and_other_sequences_leave_its_volume():

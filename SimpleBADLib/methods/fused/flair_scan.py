@@ -8,7 +8,7 @@ from .bright_zones import zone_weights
 from .deviations import SAMPLES
 from .head import Head
 from .own_voxels import OwnVoxels
-from .volumes import blur, ramp, sample_of
+from .volumes import ramp, sample_of
 
 _SURELY_WHITE = 0.8  # its share in the fitted template
 _WHITE_WINDOW, _WHITE_STEPS = 0.15, 4  # the median moves to the mode, which lesions cannot pull
@@ -16,7 +16,6 @@ _JOINED = (0.7, 0.95)
 LEAST_TISSUE = 0.8  # what is darker is partly CSF
 _CORTEX_QUANTILE = 0.9
 _FEWEST_SAMPLES = 100
-_ZONE_BLUR_MM = 1.5
 _DETECTING_MM, _OUTLINING_MM = 0.75, 0.3  # of denoising
 
 
@@ -43,14 +42,14 @@ class FlairScan:
         for _ in range(_WHITE_STEPS):
             level = white[(white - level).abs() < _WHITE_WINDOW * level].median()
         coarse = (coarse / level).nan_to_num()
-        normal = head.deviations.ordinary & (head.joined > _JOINED[0]) & (coarse > LEAST_TISSUE)
-        if len(sample := sample_of(normal, SAMPLES)) < _FEWEST_SAMPLES:
+        ordinary = head.deviations.ordinary & (head.joined > _JOINED[0]) & (coarse > LEAST_TISSUE)
+        if len(sample := sample_of(ordinary, SAMPLES)) < _FEWEST_SAMPLES:
             return None
         typical, cortex = coarse.flatten()[sample].quantile(coarse.new_tensor([0.5, _CORTEX_QUANTILE])).tolist()
 
         weights = ramp(head.joined, *_JOINED) * (coarse != 0)
         if head.settings.bright_zones:
-            weights *= blur(zone_weights(coarse.device)[head.in_template], _ZONE_BLUR_MM)
+            weights *= zone_weights(head, coarse > LEAST_TISSUE)
         fine = ((own.values - head.floor[row]) / own.spread_out(level * head.bias[row, None])[0]).nan_to_num_(0, 0, 0)
         smooth, sharp = own.blur(fine, _DETECTING_MM), own.blur(fine, _OUTLINING_MM)
         unit, normal = level * head.bias[row], head.expectation

@@ -11,7 +11,7 @@ from .regression import soft_clip
 from .volumes import blur, ramp
 
 # Cortex may lie where the template has grey matter, and beside the patient's own sulci.
-_LIKELY_GREY, _POSSIBLE_GREY = (0.35, 0.9), (0.1, 0.4)
+_LIKELY_GREY, _POSSIBLE_GREY = (0.25, 0.7), (0.1, 0.4)
 _CSF, _SULCUS_MM, _BESIDE_SULCUS = 0.65, 2.0, (0.02, 0.12)
 _BRIGHTEST_CORTEX = 1.15  # times the contrast of `FlairScan.cortex`, as finer voxels show it
 _PATH_MM = (6.0, 11.0)  # how far it is followed in thin slices, and in thick ones, which offer fewer paths
@@ -19,10 +19,10 @@ _UNFOLLOWED = 0.3  # the share of a height that is taken without following it
 _STRENGTH = 3.3  # of the geometric mean of a height and a deviation in SD
 _USUAL_CONTRAST = 0.25  # of cortex. Where it is higher, so is that of every other normal structure.
 _SURFACE_MM = (-1.0, -8.0)
-_OUTSIDE_WHITE = 0.2  # the share of evidence that is lost there
-_PARTLY_CSF, _DEEP_MM, _LINING_MM, _BESIDE_CSF = (0.9, 0.5), -12.0, 2.0, (0.03, 0.25)
+_OUTSIDE_WHITE = 0.3  # the share of evidence that is lost there
+_PARTLY_CSF, _DEEP_MM, _LINING_MM, _BESIDE_CSF = (0.9, 0.5), -12.0, 2.5, (0.03, 0.25)
 _LINING = 0.35  # the share of evidence that is lost there
-_SOFT_CLIP = 8.0
+_SOFT_CLIP = 12.0
 # Plaques come in numbers. Each counts as it grows certain, if it lies where little that is normal is bright.
 _CERTAIN, _TELLING_WEIGHT, _APART = (4.0, 5.5), 0.8, 2.9
 _SEVERAL = (1.2, 3.5)

@@ -22,11 +22,12 @@ def soft_clip(values: torch.Tensor, scale: float) -> torch.Tensor:
 
 def least_squares(design: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
     """The coefficients (channels, terms) of `design` (terms, samples) for weighted (channels, samples)."""
+    design = design.double()  # the terms are nearly collinear, and would magnify single precision's rounding
     weighted = design * weights[:, None]
-    normal = (weighted @ design.T).double()
+    normal = weighted @ design.T
     diagonal = normal.diagonal(dim1=1, dim2=2)
     diagonal += _RELATIVE_RIDGE * diagonal.mean(1, keepdim=True) + _ABSOLUTE_RIDGE
-    return torch.linalg.solve(normal, (weighted @ targets[..., None]).double())[..., 0].to(targets.dtype)
+    return torch.linalg.solve(normal, weighted @ targets[..., None].double())[..., 0].to(targets.dtype)
 
 
 def robust_weights(weights: torch.Tensor, residuals: torch.Tensor, spread: torch.Tensor) -> torch.Tensor:

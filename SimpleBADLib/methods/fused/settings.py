@@ -30,7 +30,8 @@ class Settings:
     support_mm: float = 9.0
     support_limit: float = 3.0
     fine_weight: float = 0.6  # of fine evidence without broad support
-    specific_weight: float = 0.8  # of a bright deviation on FLAIR or DWI, whose noise reaches higher
+    specific_weight: float = 0.65  # of a bright deviation on FLAIR or DWI, whose noise reaches higher
+    tissue: bool = True
     spot_weight: float = 0.9
     flair: bool = True
     follow_cortex: bool = True

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import torch
 
+from ...core.sequence_kinds import DARK
 from ...core.sequences import kind_of
 from .deviations import Deviations, ordinary_sample
 from .settings import Settings
 from .volumes import blur, flattened, indices_of
+from .zones import Zone, zone_map
 
 _MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal variable
 _NOISE_LIMIT_SD = 3.0
@@ -16,6 +18,8 @@ _MIDLINE_VOXELS = 6  # nearer than this to its mirror image, a voxel would cance
 _LOCAL_MM = 1.5
 _POWER = 4  # of the mean that gives support, so that it follows the higher values
 _LEAST_COVERAGE = 0.1  # of a smoothing kernel
+# A height is the share that is subtracted of a deviation towards CSF's signal.
+_WIDE_CISTERNS = (Zone("behind the cerebellum", (6, -82, -38), (14, 10, 16), 0.3),)
 
 
 class TissueEvidence:
@@ -29,7 +33,11 @@ class TissueEvidence:
         mirror, apart = _mirror_of(study.in_template)
         cancelling = settings.mirror * (apart / _MIDLINE_VOXELS).clamp(max=1)
         self._scales, self._extreme = [], []
-        for kind, (fine, thick, broad), (up, down) in zip(kinds, z.unbind(1), weights, strict=True):
+        cisterns = zone_map(_WIDE_CISTERNS, z.device)
+        for kind, scales, (up, down) in zip(kinds, z.unbind(1), weights, strict=True):
+            if kind.fluid:
+                scales = scales - cisterns * (scales.clamp(max=0) if kind.fluid == DARK else scales.relu())
+            fine, thick, broad = scales
             # What both hemispheres share is mostly shading. FLAIR's own evidence finds symmetric disease.
             broad = broad - cancelling * broad.flatten()[mirror].clamp(broad.clamp(max=0), broad.clamp(min=0))
             dark = torch.stack([fine * settings.fine_weight, thick, broad])
@@ -46,6 +54,8 @@ class TissueEvidence:
 
     def map(self, rows: Sequence[int], within: torch.Tensor | None = None) -> torch.Tensor:
         """(z, y, x), on the scale of standard deviations, and 0 where not examined. Only `within` gives support."""
+        if not self._settings.tissue:
+            return torch.zeros_like(self._extreme[0])
         extreme = self._settings.knee_slope * torch.stack([self._extreme[row] for row in rows]).amax(0)
         fine, thick, broad = self._sum(list(rows)) + extreme
         if within is not None:
