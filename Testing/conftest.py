@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
@@ -18,9 +19,8 @@ def no_file_is_in_use_when_it_is_renamed_or_removed():
 
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory):
-    """Gives a folder that `make` has filled, once for all of the run's processes. Tests only read it."""
-    root = tmp_path_factory.getbasetemp()
-    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    """Gives a folder that `make` has filled, once for all processes of `./run test`. Tests only read it."""
+    root = Path(os.environ.get("SIMPLEBAD_TEST_FIXTURES") or tmp_path_factory.getbasetemp())
 
     def folder_of(name, make):
         folder, done = root / name, root / f"{name}.done"

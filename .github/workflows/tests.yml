@@ -10,6 +10,7 @@ permissions:
   contents: read
 
 env:
+  UV_TORCH_BACKEND: cpu
   PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # the CUDA build would fill the runner's disk
 
 jobs:
@@ -22,7 +23,9 @@ jobs:
           fetch-depth: 0 # the tests run released versions
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
+          python-version: | # the last is the default
+            3.12
+            3.15
       - run: ./run test
 
   slicer-application:

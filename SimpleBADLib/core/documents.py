@@ -6,13 +6,11 @@ import types
 from dataclasses import asdict, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from .atomic import replacing_file
 from .errors import InputError
 from .version import SOFTWARE
-
-T = TypeVar("T")
 
 _hints_of = cache(get_type_hints)  # a record may hold hundreds of findings
 
@@ -27,7 +25,7 @@ def write_document(path: Path, document: Any, version: int) -> None:
         partial.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def read_document(path: Path, kind: type[T], version: int) -> T:
+def read_document[T](path: Path, kind: type[T], version: int) -> T:
     try:
         content = json.loads(path.read_bytes())
         if content["format"] > version:

@@ -4,14 +4,13 @@ import math
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import InputError
 
 PathLike = str | os.PathLike[str]
 Names = str | Iterable[str]  # a list, or text with commas
 Pairs = Mapping[str, Any] | Iterable[str]  # a mapping, or texts of the form NAME=VALUE
-OtherOptions = TypeVar("OtherOptions", bound="Options")
 
 ENGINES = ("torch", "ants")
 SPACINGS = (1, 2)
@@ -68,7 +67,7 @@ class Options:
     def recipe(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if each.metadata["in_recipe"]}
 
-    def shared_with(self, other: type[OtherOptions]) -> OtherOptions:
+    def shared_with[Other: Options](self, other: type[Other]) -> Other:
         return other(**{each.name: getattr(self, each.name) for each in fields(other) if hasattr(self, each.name)})
 
     def as_flags(self) -> list[str]:

@@ -5,12 +5,10 @@ import re
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import asdict, dataclass
-from typing import TypeVar, get_args
+from typing import get_args
 
 from .errors import RegistrationError
 from .notices import Notice
-
-T = TypeVar("T")
 
 EXIT_DONE, EXIT_SOME_FAILED, EXIT_UNUSABLE, EXIT_INTERRUPTED = 0, 1, 2, 130
 
@@ -101,7 +99,7 @@ class Stage:
         self._listener(Progress(self._name, self._done, self._total, round(per_step * (self._total - self._done), 1)))
 
 
-def tracked(items: Collection[T], name: str, listener: Listener) -> Iterator[T]:
+def tracked[T](items: Collection[T], name: str, listener: Listener) -> Iterator[T]:
     stage = Stage(listener, name, len(items))
     for item in items:
         yield item

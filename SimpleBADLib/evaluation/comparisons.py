@@ -3,14 +3,11 @@
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import scipy  # which loads its slow `stats` on first use
 
 from .bootstrap import percentile_interval
-
-T = TypeVar("T")
 
 ALPHA = 0.05
 STRONG = 1e-4
@@ -48,7 +45,7 @@ class Family:
         return cls(measure, False, lambda first, second: values[first] - values[second])
 
 
-def in_pairs(healthy: Sequence[T], pathological: Sequence[T]) -> list[tuple[T, T]]:
+def in_pairs[T](healthy: Sequence[T], pathological: Sequence[T]) -> list[tuple[T, T]]:
     """In table order, cycling the smaller group."""
     count = max(len(healthy), len(pathological)) if healthy and pathological else 0
     return [(healthy[index % len(healthy)], pathological[index % len(pathological)]) for index in range(count)]

@@ -4,15 +4,12 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 
 from ..core.errors import InputError
 from ..core.notices import WARNING, Notice
 from ..core.progress import Listener
-
-T = TypeVar("T")
 
 _REDUCED_PRECISION: tuple[tuple[object, str], ...] = (
     (torch.backends.cuda.matmul, "allow_tf32"),
@@ -54,7 +51,7 @@ def _full_precision() -> Iterator[None]:
                 setattr(backend, name, value and not _callers_settings)
 
 
-def on_device(name: str, work: Callable[[torch.device], T], listener: Listener) -> T:
+def on_device[T](name: str, work: Callable[[torch.device], T], listener: Listener) -> T:
     """Every verb resumes from what it has finished, so repeating it loses little."""
     device = choose_device(name)
     if device.type == "cpu":

@@ -4,12 +4,8 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 MOST_AT_ONCE = 4  # bounds the memory; threads also share one interpreter
 
@@ -31,7 +27,9 @@ def thread_pool(workers: int, threads_each: int) -> Iterator[ThreadPoolExecutor]
         torch.set_num_threads(cores)  # threads that start later take the number that was set last
 
 
-def side_by_side(work: Callable[[Item], Outcome], items: Collection[Item], in_turn: bool = False) -> list[Outcome]:
+def side_by_side[Item, Outcome](
+    work: Callable[[Item], Outcome], items: Collection[Item], in_turn: bool = False
+) -> list[Outcome]:
     """`in_turn` is for work that fills the machine by itself, as on a GPU."""
     at_once, threads = share_cores(torch.get_num_threads(), min(MOST_AT_ONCE, max(len(items), 1)))
     if at_once == 1 or in_turn:

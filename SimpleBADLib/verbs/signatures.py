@@ -3,16 +3,14 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 
 from ..core.options import Options
-
-Verb = TypeVar("Verb", bound=Callable[..., Any])
 
 _EXAMPLES = "\nExamples\n"
 
 
-def takes(options: type[Options]) -> Callable[[Verb], Verb]:
+def takes[Verb: Callable[..., Any]](options: type[Options]) -> Callable[[Verb], Verb]:
     def documented(verb: Verb) -> Verb:
         signature, keyword = inspect.signature(verb), inspect.Parameter.KEYWORD_ONLY
         parameters = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]

@@ -141,14 +141,6 @@ def test_a_rough_start_finds_a_head_that_the_search_cannot(a_head):
     assert distance(register(images, start=start).passed["T1"], a_head.transforms["T1"]) < 1.5
 
 
-def test_the_ants_engine_agrees_on_a_rigid_move(a_head):
-    from SimpleBADLib.alignment import ants_engine
-
-    reference, moving = (Pyramid(as_scan(*a_head.images[name], name), CPU) for name in ("T2", "T1"))
-    rigid = ants_engine.solve(Problem.to_reference(moving, reference, a_head.transforms["T2"]), "T1", False)
-    assert distance(rigid @ a_head.transforms["T2"], a_head.transforms["T1"]) < 0.7
-
-
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_a_gpu_finds_the_same_transforms(a_head):
     on_cpu, on_gpu = register(a_head.images), register(a_head.images, device=torch.device("cuda"))

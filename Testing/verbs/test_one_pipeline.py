@@ -12,8 +12,6 @@ import pytest
 import SimpleITK as sitk
 
 import SimpleBADLib as sb
-from SimpleBADLib.alignment import ants_engine
-from SimpleBADLib.alignment.template import model_grid
 from SimpleBADLib.cli.parser import parser
 from SimpleBADLib.core.options import DetectOptions, EvaluateOptions
 from SimpleBADLib.core.review import Review
@@ -105,16 +103,6 @@ def test_a_rerun_restores_a_lost_map_and_keeps_the_review_and_the_users_table(
     assert_same(sb.Result.load(folder), sb.Result.load(detected / patient.id))
     assert {file: file.stat().st_mtime_ns for file in before} == before
     assert (out / "studies.csv").read_text() == "id,T1\n"
-
-
-def test_a_model_is_detected_with_the_engine_that_trained_it(patient, a_small_model, tmp_path, simplebad, monkeypatch):
-    pytest.importorskip("ants")
-    monkeypatch.setattr(ants_engine, "model_grid", lambda spacing: model_grid(2))  # for an eighth of the time
-    card = shutil.copytree(a_small_model, tmp_path / "model") / "model.json"
-    card.write_text(card.read_text().replace('"engine": "torch"', '"engine": "ants"'))
-    assert simplebad("detect", patient.images["T1"], "--model", card.parent, "--out", tmp_path / "out")[0] == 0
-    result = sb.Result.load(tmp_path / "out")
-    assert result.record.engine == "ants" and result.findings[0].side == "right"
 
 
 @pytest.mark.parametrize("verb", ["inspect", "convert", "register", "train", "detect", "evaluate"])

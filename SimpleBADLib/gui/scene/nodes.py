@@ -1,12 +1,12 @@
 """Small tools for the nodes that SimpleBAD adds to the scene."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import slicer
 
 # Slicer's classes exist only at run time, so these names are for the reader.
-Node: TypeAlias = Any
-Volume: TypeAlias = Any
+type Node = Any
+type Volume = Any
 
 VOLUME_CLASS = "vtkMRMLScalarVolumeNode"
 _ROLE = "SimpleBAD.Role"

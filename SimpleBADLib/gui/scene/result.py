@@ -4,7 +4,7 @@ import copy
 import json
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import slicer
@@ -16,8 +16,6 @@ from ...core.study_record import Finding, StudyRecord
 from . import corrections, exams, geometry, nodes
 from .nodes import Node, Volume
 from .placements import Placements
-
-T = TypeVar("T")
 
 ROLE = "result"
 FOLDER_ATTRIBUTE = "SimpleBAD.Folder"
@@ -43,7 +41,7 @@ class Result:
     def record(self) -> StudyRecord:
         return self.document("record", StudyRecord)
 
-    def document(self, name: str, kind: type[T]) -> T:
+    def document[T](self, name: str, kind: type[T]) -> T:
         return _decoded(self.node.GetParameter(name), kind)  # type: ignore[arg-type]
 
     def keep_document(self, name: str, document: Any) -> None:

@@ -3,7 +3,6 @@
 import html
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TypeAlias
 
 import ctk
 import qt
@@ -11,7 +10,7 @@ import slicer
 
 from ..scene.nodes import VOLUME_CLASS, role_of
 
-FormRow: TypeAlias = "qt.QWidget | tuple[str, qt.QWidget]"  # a field, or a label and its field
+type FormRow = qt.QWidget | tuple[str, qt.QWidget]  # a field, or a label and its field
 
 _WARNING_STYLE = "QLabel { color: black; background: #ffe9a8; border-radius: 3px; padding: 5px; }"
 

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from ...core import options, sequences
 from ...core.series_choice import CONTRAST_UNSTATED
@@ -11,8 +11,8 @@ from ..scene import exams, volume_files
 from ..scene.nodes import Volume
 from ..scene.priors import Prior
 
-PathLike: TypeAlias = str | Path
-Scans: TypeAlias = Mapping[str, Volume | PathLike]  # by sequence
+type PathLike = str | Path
+type Scans = Mapping[str, Volume | PathLike]  # by sequence
 
 
 def absolute(path: PathLike) -> Path:

@@ -4,7 +4,6 @@ import logging
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import qt
 import slicer
@@ -14,8 +13,6 @@ from ...core.errors import InputError
 from ...core.progress import EXIT_DONE, EXIT_SOME_FAILED, Failure, Finished, Listener
 from . import dependencies, process
 from .process import WorkerError
-
-T = TypeVar("T")
 
 _POLL_MILLISECONDS = 20
 
@@ -33,7 +30,7 @@ def end_all(reason: str) -> None:
     process.end_idle()
 
 
-class Job(Generic[T]):
+class Job[T]:
     """Work in progress. Block with `wait`, or pass callbacks to `listen` and `then`.
 
     `arguments` gets a private scratch folder, which lasts until `collect` has turned it into the job's value.

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import slicer
@@ -22,8 +21,6 @@ from ..scene.segments import Mask
 from . import process
 from .arguments import as_flags
 from .job import Job
-
-T = TypeVar("T")
 
 # One result's scans stay written, and loaded in the worker, so that a click waits for neither.
 _written: tuple[Node, Path] | None = None
@@ -95,7 +92,7 @@ def _wait_for_last() -> None:
         _last_job.wait_until_finished()
 
 
-def _outline(
+def _outline[T](
     result: Result, drawn: Mapping[int, Drawing], collect: Callable[[Review, dict], T], **choices: object
 ) -> Job[T]:
     global _last_job
