@@ -139,9 +139,11 @@ def test_an_id_cannot_lead_out_of_the_output(a_test_table, tmp_path, study_id):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("change", [{"sequences": ["../T1"]}, {"methods": ["../bm"]}])
-def test_a_model_cannot_name_a_file_outside_its_folder(a_test_table, a_small_model, tmp_path, simplebad, change):
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"sequences": ["../T1"]}, "model.json is damaged"), ({"methods": ["../bm"]}, "not known")]
+)
+def test_a_model_cannot_name_a_file_outside_its_folder(a_test_table, a_small_model, tmp_path, simplebad, change, cause):
     card = shutil.copytree(a_small_model, tmp_path / "model") / "model.json"
     card.write_text(json.dumps(json.loads(card.read_text()) | change))
     status, text = simplebad("detect", a_test_table, "--model", card.parent, "--out", tmp_path / "out", "--z-maps")
-    assert status == 2 and "model.json is damaged" in text
+    assert status == 2 and cause in text
