@@ -1,7 +1,5 @@
 """Change since a prior exam: real pairs, exams against copies of themselves, and implanted changes."""
 
-import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +30,7 @@ PAIRS = {
     "P14, visits 2 and 3": ("P14/visit2", "P14/visit3"),
 }
 OPPOSITE = {NEW: RESOLVED, RESOLVED: NEW, ENLARGED: SMALLER, SMALLER: ENLARGED}
-SMALL_MM, SMALL_COUNT, GROWING_MM, GROWTH, NEAR_MM = 4, 5, 12.5, 1.3, 3
+SMALL_MM, SMALL_COUNT, GROWING_MM, GROWTH = 4, 5, 12.5, 1.3
 IMPLANTED_GLIOMAS = 8
 
 
@@ -97,13 +95,15 @@ class Exams:
 
 
 def found_as(findings, change, points, exam):
-    """How many of the points, in the exam's FLAIR, have a finding with that change."""
+    """How many of the implants, at these points of the exam's FLAIR, a finding with that change touches."""
     aligned = exam.study.aligned
+    diameter_mm = GROWING_MM if change in (ENLARGED, SMALLER) else SMALL_MM
+    reach_mm = (diameter_mm + aligned.scans["FLAIR"].grid.spacing.max()) / 2  # to the centre of a voxel
     to_reference = aligned.to_patient @ np.linalg.inv(aligned.alignment.transforms["FLAIR"])
     outlines = [findings.outlines[one.number].points for one in findings.described if one.change == change]
     voxels = np.concatenate([np.zeros((0, 3)), *outlines])
     return sum(
-        np.linalg.norm(voxels - apply(to_reference, point), axis=1).min(initial=99) < NEAR_MM for point in points
+        np.linalg.norm(voxels - apply(to_reference, point), axis=1).min(initial=99) < reach_mm for point in points
     )
 
 
@@ -159,25 +159,10 @@ def copies(folders, implants):
     return column | {"other changes in a pair with implants": float(np.mean(others))}
 
 
-def cost(folder, then, now):
-    """In CPU seconds, of `detect` in a process that has run it before."""
-
-    def seconds(**prior):
-        with tempfile.TemporaryDirectory() as out:
-            start = time.process_time()
-            SimpleBADLib.detect(scans_in(folder / now), Path(out) / "result", **prior)
-            return time.process_time() - start
-
-    one, pair = (min(seconds(**prior) for _ in range(2)) for prior in ({}, {"prior": scans_in(folder / then)}))
-    return one, pair, pair / one
-
-
 def run(data):
     folder = data / "follow-up"
     header = ("", "new lesions found as new", "changes", "of them, on no mark", "AP", "Dice")
     table("Real pairs", header, [(name, *real_pair(folder, *pair)) for name, pair in PAIRS.items()])
-    costs = [(name, *cost(folder, *pair)) for name, pair in list(PAIRS.items())[:3]]
-    table("CPU seconds", ("", "one exam", "pair", "ratio"), costs)
     sets = {
         name: sorted(path for path in (data / name).iterdir() if path.is_dir()) for name in ("clinical-ms", "glioma")
     }

@@ -28,6 +28,7 @@ RATIOS = [
     ("The paper's size as DICOM among ten unused series", "dicom", "the same as NIfTI", "paper", 1.3),
     ("`evaluate` on `clinical-ms`", "evaluate", "`detect`", "detect", 1.5),
     ("`follow-up/patient01` with its prior", "pair", "without it", "single", 2.2),
+    ("`follow-up/P14`, at 1 mm, with its prior", "fine pair", "without it", "fine single", 2.2),
     ("The panel's first patient, clicked at once", "cold", "the command line", "paper", 1.1),
     ("Its second patient", "warm", "the command line", "paper", 1),
     ("Ten steps to the next of 50 findings", "finding", "ten redraws", "redraw with findings", 2),
@@ -58,7 +59,8 @@ def prepare(data, folder):
     by_command_line(Work("train", training, {"methods": METHODS}), folder / "model")
     by_command_line(Work("convert", patient), folder / "scans")
     dicom = write_export(patient, folder / "dicom", data / "formats" / "transfer-syntaxes" / "1.dcm")
-    cohort, exams = data / "clinical-ms" / "train.csv", data / "follow-up" / "patient01"
+    cohort = data / "clinical-ms" / "train.csv"
+    exams, visits = data / "follow-up" / "patient01", data / "follow-up" / "P14"
     repeated = {
         "paper": Work("detect", patient, model),
         "dicom": Work("detect", dicom, model),
@@ -67,6 +69,8 @@ def prepare(data, folder):
         "evaluate": Work("evaluate", cohort),
         "single": Work("detect", exams / "current"),
         "pair": Work("detect", exams / "current", {"prior": exams / "prior"}),
+        "fine single": Work("detect", visits / "visit2"),
+        "fine pair": Work("detect", visits / "visit2", {"prior": visits / "visit1"}),
     }
     once = {
         "`detect` with a prior": Work("detect", patient, model | {"prior": shutil.copytree(patient, folder / "prior")}),

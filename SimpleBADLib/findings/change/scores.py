@@ -13,6 +13,8 @@ from .lattice import blurred, template_on_lattice
 
 CLEAR = 5.0
 _PER_REPEAT_ERROR = 1.25  # so that a change is clear where a finding starts on the fused map
+# Thick slices give noise fewer chances to look like a spot. For the blur of 3 mm slices, and of 7 mm:
+_BLUR_MM, _FEWER_CHANCES = (1.5, 3.5), (1.0, 1.12)
 _LEAST_DOUBT_MM = 0.75
 _DARKEST_TISSUE = 0.15  # below the level around it, as white matter is beside the cortex on FLAIR
 _BRIGHTEST_TISSUE = 0.15
@@ -50,6 +52,7 @@ class ChangeMaps:
             overall = _clearer(overall, scores * lesions)
             if _shows_faint_lesions(difference.sequence):
                 spots = _as_spots(gain, difference) * to_score
+                spots *= np.interp(difference.pair.blur_mm.max(), _BLUR_MM, _FEWER_CHANCES)
                 focal = _clearer(focal, spots * in_brain * ramp(white, *_SOME_WHITE))
             elif has_flair:
                 support = _clearer(support, scores * ramp(white, *_MOSTLY_WHITE))
