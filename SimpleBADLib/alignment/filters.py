@@ -1,6 +1,6 @@
 """Separable smoothing and resizing, as a product with a banded matrix along each axis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -13,31 +13,35 @@ _BLOCK_ROWS_X, _BLOCK_ROWS_YZ = 32, 16
 _KERNEL_RADIUS = 4  # in sigmas
 
 
-def _bands(matrix: torch.Tensor, like: torch.Tensor, rows: int) -> Iterator[tuple[slice, slice, torch.Tensor]]:
+@lru_cache(128)  # by the matrix's identity: most are cached too
+def _bands(
+    matrix: torch.Tensor, dtype: torch.dtype, device: torch.device, rows: int
+) -> list[tuple[slice, slice, torch.Tensor]]:
     """Blocks that hold all of a matrix that is not zero: their rows, columns and values.
 
     Skipping the zeros pays on a CPU, for all but small volumes.
     """
-    nonzero, values = matrix.numpy() != 0, matrix.to(like)
-    rows = rows if like.device.type == "cpu" and matrix.shape[1] > _SMALL_AXIS else len(matrix)
+    nonzero, values, bands = matrix.numpy() != 0, matrix.to(device, dtype), []
+    rows = rows if device.type == "cpu" and matrix.shape[1] > _SMALL_AXIS else len(matrix)
     for start in range(0, len(matrix), rows):
         first, last = np.flatnonzero(nonzero[start : start + rows].any(0))[[0, -1]].tolist()
         block = slice(start, start + rows), slice(first, last + 1)
-        yield *block, values[block]
+        bands.append((*block, values[block]))
+    return bands
 
 
 def along_axes(values: torch.Tensor, matrices: Sequence[torch.Tensor]) -> torch.Tensor:
     """Applies a (new, old) matrix along each of x, y and z of (..., z, y, x)."""
     (x, y, z), (*leading, depth, height, width) = matrices, values.shape
-    lines = values.reshape(-1, width)
+    lines, kind = values.reshape(-1, width), (values.dtype, values.device)
     along_x = values.new_empty(len(lines), len(x))
-    for new, old, block in _bands(x, values, _BLOCK_ROWS_X):
+    for new, old, block in _bands(x, *kind, _BLOCK_ROWS_X):
         torch.mm(lines[:, old], block.T, out=along_x[:, new])
     planes = along_x.view(-1, height, len(x))
-    along_y = torch.cat([block @ planes[:, old] for _, old, block in _bands(y, values, _BLOCK_ROWS_YZ)], 1)
+    along_y = torch.cat([block @ planes[:, old] for _, old, block in _bands(y, *kind, _BLOCK_ROWS_YZ)], 1)
     volumes = along_y.view(-1, depth, len(y) * len(x))
     result = values.new_empty(len(volumes), len(z), len(y) * len(x))
-    for new, old, block in _bands(z, values, _BLOCK_ROWS_YZ):
+    for new, old, block in _bands(z, *kind, _BLOCK_ROWS_YZ):
         for volume, out in zip(volumes, result, strict=True):
             torch.mm(block, volume[old], out=out[new])
     return result.view(*leading, len(z), len(y), len(x))

@@ -1,7 +1,7 @@
 """The bundled ICBM152 2009c template, its masks, and the grids that models live on."""
 
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 
 import numpy as np
 import torch
@@ -73,6 +73,6 @@ def united(*regions: Region) -> tuple[Region, list[torch.Tensor | None]]:
     """One region that holds them all, and where in it each one's voxels are: None for the first that is all of it."""
     if len(regions) == 1:
         return regions[0], [None]
-    whole = Region.of_mask("union", regions[0].spacing, torch.stack([region.mask for region in regions]).any(0))
+    whole = Region.of_mask("union", regions[0].spacing, reduce(torch.logical_or, (region.mask for region in regions)))
     same = next((region for region in regions if len(region.indices) == len(whole.indices)), None)
     return whole, [None if region is same else region.mask[whole.mask].nonzero()[:, 0] for region in regions]

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class Grid:
     def corner_indices(self) -> np.ndarray:
         return np.array(list(itertools.product(*((0, size - 1) for size in self.size))))
 
-    @property
+    @cached_property
     def to_index(self) -> np.ndarray:
         return np.linalg.inv(self.to_world)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -59,19 +60,24 @@ class Scoring:
         """From all sequences, or those in `rows`."""
         rows = rows or range(len(self._study.sequences))
         names = {self._study.sequences[row] for row in rows}
-        tissue = self._tissue.map(rows)
-        self._study.spots.mark(tissue, rows, self._settings.spot_weight)
         specific = [evidence for evidence in self._study.specific if names.issuperset(evidence.sequences)]
-        whole, flair = Evidence(TISSUE, (), tissue, skull_grid(int(VOXEL_MM))), flair_row(self._study.sequences)
-        if flair not in rows:
+        dark = self._dark if flair_row(self._study.sequences) in rows else None
+        tissue, *in_the_dark = self._tissue.maps(rows, dark)
+        self._study.spots.mark(tissue, rows, self._settings.spot_weight)
+        whole = Evidence(TISSUE, (), tissue, skull_grid(int(VOXEL_MM)))
+        if dark is None:
             return [*specific, whole]
-        # A wide ventricle is no part of the plaques along it.
-        dark = dilated(blur(self._study.deviations.z[0, flair], VOXEL_MM) < _LIKE_CSF_SD)
         return [
             *specific,
             replace(whole, scores=tissue * ~dark),
-            replace(whole, scores=self._tissue.map(rows, dark) * dark, apart=True),
+            replace(whole, scores=in_the_dark[0] * dark, apart=True),
         ]
+
+    @cached_property
+    def _dark(self) -> torch.Tensor:
+        """Like CSF on FLAIR. That is scored apart, since a wide ventricle is no part of the plaques along it."""
+        z = self._study.deviations.z[0, flair_row(self._study.sequences)]
+        return dilated(blur(z, VOXEL_MM) < _LIKE_CSF_SD)
 
 
 def fused_map(evidence: Sequence[Evidence], examined: torch.Tensor, spacing: int) -> torch.Tensor:

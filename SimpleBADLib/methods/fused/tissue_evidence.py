@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 
@@ -16,7 +17,6 @@ _MEAN_SIZE = math.sqrt(2 / math.pi)  # of a standard normal variable
 _NOISE_LIMIT_SD = 3.0
 _MIDLINE_VOXELS = 6  # nearer than this to its mirror image, a voxel would cancel itself
 _LOCAL_MM = 1.5
-_POWER = 4  # of the mean that gives support, so that it follows the higher values
 _LEAST_COVERAGE = 0.1  # of a smoothing kernel
 # A height is the share that is subtracted of a deviation towards CSF's signal.
 _WIDE_CISTERNS = (Zone("behind the cerebellum", (6, -82, -38), (14, 10, 16), 0.3),)
@@ -52,17 +52,18 @@ class TissueEvidence:
         shared = noise.nan_to_num() ** 2 @ (~noise.isnan()).to(noise).mT  # over the voxels that both cover
         self._correlation = (noise.nan_to_num() @ noise.nan_to_num().mT) ** 2 / (shared * shared.mT).clamp(min=1e-6)
 
-    def map(self, rows: Sequence[int], within: torch.Tensor | None = None) -> torch.Tensor:
-        """(z, y, x), on the scale of standard deviations, and 0 where not examined. Only `within` gives support."""
-        if not self._settings.tissue:
-            return torch.zeros_like(self._extreme[0])
-        extreme = self._settings.knee_slope * torch.stack([self._extreme[row] for row in rows]).amax(0)
-        fine, thick, broad = self._sum(list(rows)) + extreme
-        if within is not None:
-            fine, thick, broad = fine * within, thick * within, broad * within
+    def maps(self, rows: Sequence[int], within: torch.Tensor | None = None) -> torch.Tensor:
+        """(1, z, y, x), on the scale of standard deviations, and 0 where not examined.
+
+        With `within`, a second map has only what lies there, and takes its support from nowhere else.
+        """
+        extreme = self._settings.knee_slope * reduce(torch.maximum, (self._extreme[row] for row in rows))
+        scales = self._sum(list(rows)).add_(extreme).mul_(self._settings.tissue)[:, None]
+        fine, thick, broad = scales if within is None else torch.cat([scales, scales * within], 1)
         if not self._settings.support_mm:
             return fine
-        return torch.maximum(supported(thick, broad, self._covered[list(rows)].any(0), self._settings), fine)
+        examined = reduce(torch.logical_or, (self._covered[row] for row in rows))
+        return torch.maximum(supported(thick, broad, examined, self._settings), fine)
 
     def _sum(self, rows: list[int]) -> torch.Tensor:
         """Over the sequences that cover each voxel, with the mean and spread in noise of a single one's deviation."""
@@ -88,10 +89,11 @@ def supported(fine: torch.Tensor, broad: torch.Tensor, examined: torch.Tensor, s
     inside = examined.to(fine.dtype)
 
     def local_mean(values: torch.Tensor, sigma_mm: float) -> torch.Tensor:
-        total, coverage = blur(torch.stack([values, inside]), sigma_mm)
-        return total * inside / coverage.clamp(min=_LEAST_COVERAGE)
+        return blur(values, sigma_mm) * (inside / blur(inside, sigma_mm).clamp(min=_LEAST_COVERAGE))
 
-    local, support = local_mean(fine, _LOCAL_MM), local_mean(broad**_POWER, settings.support_mm) ** (1 / _POWER)
+    # A mean of fourth powers follows the higher values. torch squares several times as fast as it raises to 4.
+    fourth_powers = local_mean(broad.square().square(), settings.support_mm)
+    local, support = local_mean(fine, _LOCAL_MM), fourth_powers.sqrt().sqrt()
     return (local * support.clamp(max=settings.support_limit * local)).sqrt()
 
 
