@@ -122,10 +122,13 @@ class Pipeline:
             raise InputError("Change since a prior exam is told of findings, and none of these methods gives any.")
         alone = replace(self, methods=[name], offered=[name], spacing=self.spacing if self.model else max(SPACINGS))
         with about_the_prior():
-            return alone.score(alone.align(loaded, pictures))
+            scored = alone.score(alone.align(loaded, pictures))
+        scored.study.aligned.forget_resampled()  # like its values: the comparison reads the scans themselves
+        return replace(scored, study=replace(scored.study, values=torch.empty(0)))
 
     def result(self, scored: ScoredStudy, prior: ScoredStudy | None = None) -> Result:
         record, findings, change = self._record(scored), None, None
+        scored.study.aligned.forget_resampled()
         if name := finding_method(scored.maps):
             exam, threshold = self.exam(scored, name), record.scales[name].threshold
             if prior:

@@ -119,6 +119,10 @@ class AlignedStudy:
             for region, part in zip(together, parts, strict=True):
                 self._resampled[region.key] = values if part is None else values.index_select(1, part.to(self.device))
 
+    def forget_resampled(self) -> None:
+        """Frees their memory. `values_in` would resample them again."""
+        self._resampled.clear()
+
     def values_in(self, region: Region) -> torch.Tensor:
         """The intensities (sequences, voxels) in the scans' own units, NaN where not covered. Do not change them."""
         self.resample(region)

@@ -1,6 +1,5 @@
 """Takes one test study through the pipeline, and measures the result against its mask."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -40,6 +39,7 @@ def evaluate_study(
     pipeline, region = plan.pipeline, plan.pipeline.region
     study = pipeline.align(inputs.loaded, pictures)
     truth = place_truth(inputs.mask, study, region) if inputs.mask else None
+    rescored = _scores_without(truth, study, plan) if truth and plan.rescores else {}  # first, to bound the memory
     scored = pipeline.score(study)
     result, values = pipeline.result(scored), dict(zip(study.sequences, scored.study.values, strict=True))
     record, shown = result.record, best_to_show(values)
@@ -82,13 +82,20 @@ def evaluate_study(
             volume, grid, to_map = direct.get(row) or (on_model, region.grid, np.eye(4))
             nearest = row == INTENSITY
             measures.rows[row].ap_whole_image = _whole_image_ap(truth, volume.to(study.device), grid, to_map, nearest)
-    if truth and plan.rescores:
-        with suppress(InputError):  # the margin leaves nothing to score
-            for row, found in pipeline.score(study.without(region.to_volume(margin, False))).maps.items():
-                measures.rows[row].score_rescored = plan.study_score(row, found.scores)
+    for row in rescored.keys() & measures.rows.keys():
+        measures.rows[row].score_rescored = rescored[row]
 
     images = {shown: values[shown], **_reconstructions(pipeline, scored, shown)}
     return result, case_picture(region, images, maps, plan.titles, record.scales, lesion), measures, voxels
+
+
+def _scores_without(truth: Truth, study: AlignedStudy, plan: EvaluationPlan) -> dict[str, float]:
+    """Each method's score of the study if its lesion, with a margin, had not been imaged."""
+    try:
+        scored = plan.pipeline.score(study.without(plan.pipeline.region.to_volume(truth.margin, False)))
+    except InputError:  # the margin leaves nothing to score
+        return {}
+    return {row: plan.study_score(row, found.scores) for row, found in scored.maps.items()}
 
 
 def _in_region(given: UserMap, placement: Placement, region: Region, examined: torch.Tensor) -> torch.Tensor:

@@ -1,8 +1,6 @@
 """The one way in which a verb works through a cohort. It resumes, isolates failures and reports progress."""
 
-import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -86,17 +84,11 @@ def _on_threads(job: Job, studies: Sequence[Any], most_at_once: int) -> Generato
         yield from (attempt(job.read, job.finish, study) for study in studies)
         return
     at_once, threads = share_cores(torch.get_num_threads(), min(most_at_once, len(studies)))
-    turn, stopped = threading.Semaphore(at_once), threading.Event()
+    # One more study is read while the others compute. A thread keeps the memory that it has freed, so those that
+    # compute are always the same.
+    with thread_pool(at_once + 1, threads) as readers, thread_pool(at_once, threads) as computers:
 
-    def in_turn(inputs: Any) -> Any:
-        with turn:
-            if stopped.is_set():
-                raise CancelledError
-            return job.finish(inputs)
+        def in_turn(inputs: Any) -> Any:
+            return computers.submit(job.finish, inputs).result()
 
-    # The one thread more reads the next study while the others compute.
-    with thread_pool(at_once + 1, threads) as pool:
-        try:
-            yield from pool.map(lambda study: attempt(job.read, in_turn, study), studies)
-        finally:
-            stopped.set()
+        yield from readers.map(lambda study: attempt(job.read, in_turn, study), studies)

@@ -21,7 +21,7 @@ from SimpleBADLib.findings.outlines import label_image
 from SimpleBADLib.io.grids import Grid
 from SimpleBADLib.io.masks import read_study_mask
 from SimpleBADLib.methods.fused.examination import examine
-from SimpleBADLib.methods.fused.head import on_skull_box, template_anatomy
+from SimpleBADLib.methods.fused.head import in_skull_box, on_skull_box, template_anatomy
 from SimpleBADLib.methods.fused.method import Fused
 from SimpleBADLib.methods.fused.settings import DEFAULTS, USUAL_THRESHOLD
 from SimpleBADLib.pipeline import Pipeline
@@ -70,9 +70,8 @@ class WithFittedHead(Fused):
     fitted: tuple = ()
 
     def _examine(self, study, region):
-        head, _, scans = self.fitted
-        head = replace(head, settings=self.settings)
-        return head, examine(head, scans), scans
+        head, skull = replace(self.fitted[0], settings=self.settings), self.region_read(study, region)
+        return head, examine(head, in_skull_box(study.values_in(skull), skull.spacing))
 
 
 @dataclass(eq=False)

@@ -42,12 +42,11 @@ class Fused(Method):
     def region_read(cls, study: AlignedStudy, region: Region) -> Region:
         return inside_skull(min(reading_spacing(study.scans), region.spacing))
 
-    def _examine(self, study: AlignedStudy, region: Region) -> tuple[Head, Examination, torch.Tensor]:
-        """The last result is the scans on the skull's box, as they were read."""
+    def _examine(self, study: AlignedStudy, region: Region) -> tuple[Head, Examination]:
         skull = self.region_read(study, region)
         scans = in_skull_box(study.values_in(skull), skull.spacing)
         head = Head.of(study.scans, study.alignment.transforms, study.device, self.settings, scans)
-        return head, examine(head, scans), scans
+        return head, examine(head, scans)
 
     @classmethod
     def prepare(
@@ -76,13 +75,12 @@ class Fused(Method):
 
     def score(self, study: NormalisedStudy) -> ScoreMap:
         region, spacing = study.region, study.region.spacing
-        head, examination, scans = self._examine(study.aligned, region)
+        head, examination = self._examine(study.aligned, region)
         evidence = Scoring(examination, self.norms, study.channels, self.settings).evidence()
         volume = on_model_grid(fused_map(evidence, head.deviations.examined, spacing), spacing)
         expected = self.norms.expected(head.expectation, head.deviations, study.channels) if self.norms else None
-        tissue = ExpectedTissue(
-            head, expected or head.expectation, head.scans if spacing == VOXEL_MM else scans, spacing
-        )
+        fine_values = None if spacing == VOXEL_MM else study.aligned.values_in(inside_skull(spacing))
+        tissue = ExpectedTissue(head, expected or head.expectation, spacing, fine_values)
         scores = volume.flatten()[region.indices.to(volume.device)]
         covered = ~reduce(torch.fmax, study.values).isnan()
         return ScoreMap(scores, covered, volume, tissue, evidence=evidence)

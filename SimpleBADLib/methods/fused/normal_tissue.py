@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ...alignment.resampling import unravelled
-from ...alignment.skull import skull_box, skull_grid
+from ...alignment.skull import inside_skull, skull_box, skull_grid
 from ...alignment.template import model_grid
 from ...io.grids import Grid
 from .deviations import Expectation
@@ -18,8 +18,8 @@ from .volumes import VOXEL_MM
 class ExpectedTissue:
     head: Head
     expectation: Expectation  # with a site's norms, if there are any
-    scans: torch.Tensor  # (sequences, z, y, x) on the skull's box at the map's spacing, in their own units
-    spacing: int
+    spacing: int  # of the map
+    fine_values: torch.Tensor | None  # for a map of 1 mm: (sequences, voxels) of `inside_skull`, in their own units
 
     def z(self, voxels: torch.Tensor) -> torch.Tensor:
         """The signed deviations (sequences, n) at flat indices of the model's grid, NaN where not examined."""
@@ -27,7 +27,13 @@ class ExpectedTissue:
         first, last = box[:, :1], box[:, 1:]
         fine = unravelled(voxels, model_grid(self.spacing).shape).clamp(first, last) - first
         coarse = fine * self.spacing // int(VOXEL_MM)
-        return (self.scans[:, *fine] - self.expectation.mean[:, *coarse]) / self.expectation.spread[:, *coarse]
+        if self.fine_values is None:
+            values = self.head.scans[:, *coarse]
+        else:
+            held = inside_skull(self.spacing).indices.to(voxels.device)
+            nearest = torch.searchsorted(held, voxels).clamp(max=len(held) - 1)
+            values = self.fine_values[:, nearest].where(held[nearest] == voxels, torch.nan)
+        return (values - self.expectation.mean[:, *coarse]) / self.expectation.spread[:, *coarse]
 
     def ranges(self) -> tuple[np.ndarray, Grid]:
         components = torch.stack([self.expectation.mean, self.expectation.spread], 1).flatten(0, 1)
