@@ -152,3 +152,15 @@ def test_training_stops_without_improvement_and_keeps_the_best_epoch(small, monk
     training = trained(small, 70, first.checkpoint())
     assert (training.history[-1].epoch, training.best_epoch) == (3, 1)
     torch.testing.assert_close(training.finish().network.state_dict(), best, rtol=0, atol=0)
+
+
+def test_its_steps_are_those_of_torchs_adam(small):
+    ours, theirs = trained(small, 0), trained(small, 0)
+    network = theirs.reconstruction.network
+    optimiser = torch.optim.Adam(network.parameters(), lr=1e-4, weight_decay=1e-3)
+    for study in range(3):
+        ours.step(study)
+        theirs.reconstruction.loss(theirs.reconstruction.atlas.z(values := theirs.study(study), range(len(values))))
+        optimiser.step()
+        optimiser.zero_grad()
+    torch.testing.assert_close(ours.reconstruction.network.state_dict(), network.state_dict(), rtol=0, atol=2e-6)

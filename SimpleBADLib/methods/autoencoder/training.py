@@ -1,8 +1,10 @@
 """Trains the autoencoder, an epoch at a time, from a state that can be stored and resumed."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
+from torch.optim.adam import adam
 
 from ...core.progress import Epoch, Stage
 from ..atlas import Atlas
@@ -12,6 +14,16 @@ from .reconstruction import Reconstruction
 
 PATIENCE = 25
 _VALIDATION_SHARE = 0.15
+_ADAM: dict[str, Any] = {
+    "lr": 1e-4,
+    "weight_decay": 1e-3,
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "amsgrad": False,
+    "maximize": False,
+    "fused": torch.__version__ >= "2.4",  # on a CPU; Slicer for macOS is held at torch 2.2
+}
 
 
 @dataclass(frozen=True)
@@ -31,8 +43,12 @@ class AutoencoderTraining:
         self.validation_studies = sorted(shuffled[: max(1, round(_VALIDATION_SHARE * len(complete)))])
         self.training_studies = [study for study in complete if study not in self.validation_studies]
         self.reconstruction = Reconstruction(atlas, network.to(atlas.mean.device), region.to(atlas.mean.device))
-        fused = torch.__version__ >= "2.4"  # on a CPU; Slicer for macOS is held at torch 2.2
-        self._optimiser = torch.optim.Adam(network.parameters(), lr=1e-4, weight_decay=1e-3, fused=fused)
+        self._weights: dict[str, torch.Tensor] = dict(network.named_parameters())
+        self._adam = {  # by part of its state, and then by weight
+            "exp_avg": {name: torch.zeros_like(weight) for name, weight in self._weights.items()},
+            "exp_avg_sq": {name: torch.zeros_like(weight) for name, weight in self._weights.items()},
+            "step": {name: weight.new_zeros(()) for name, weight in self._weights.items()},
+        }
         self._best: dict[str, torch.Tensor] = {}
         self.history: list[Epoch] = []
 
@@ -64,9 +80,13 @@ class AutoencoderTraining:
 
     def step(self, study: int) -> float:
         """Learns from one study, and gives its loss."""
-        loss = self._loss(study)
-        self._optimiser.step()
-        self._optimiser.zero_grad()
+        loss, weights = self._loss(study), list(self._weights.values())
+        gradients = [weight.grad for weight in weights if weight.grad is not None]
+        means, squares, steps = (list(part.values()) for part in self._adam.values())
+        # torch's optimiser classes import its compiler. That takes seconds, and crashes beside Mesa's OpenGL.
+        with torch.no_grad():
+            adam(weights, gradients, means, squares, [], steps, **_ADAM)
+        self.reconstruction.network.zero_grad()
         return loss.item()
 
     def finish(self) -> Reconstruction:
@@ -81,20 +101,17 @@ class AutoencoderTraining:
         return self.reconstruction.loss(self.reconstruction.atlas.z(values, range(len(values))))
 
     def checkpoint(self) -> Checkpoint:
-        tensors = {f"best/{name}": value for name, value in self._best.items()}
-        for name, parameter in self.reconstruction.network.named_parameters():
-            tensors[f"current/{name}"] = parameter.detach()
-            tensors |= {f"{key}/{name}": value for key, value in self._optimiser.state.get(parameter, {}).items()}
+        groups = {"best": self._best, "current": self._weights, **self._adam}
+        tensors = {f"{group}/{name}": value.detach() for group, own in groups.items() for name, value in own.items()}
         return Checkpoint(tensors, self.history)
 
+    @torch.no_grad()
     def resume(self, checkpoint: Checkpoint) -> None:
-        groups: dict[str, dict[str, torch.Tensor]] = {}
+        groups = {"current": self._weights, **self._adam}
         for path, value in checkpoint.tensors.items():
             group, name = path.split("/")
-            groups.setdefault(group, {})[name] = value.clone()
-        self._best = groups.pop("best")
-        self.reconstruction.network.load_state_dict(groups.pop("current"))
-        names = [name for name, _ in self.reconstruction.network.named_parameters()] if groups else []
-        state = {index: {key: group[name] for key, group in groups.items()} for index, name in enumerate(names)}
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
+            if group == "best":
+                self._best[name] = value.clone()
+            else:
+                groups[group][name].copy_(value)
         self.history = list(checkpoint.history)
