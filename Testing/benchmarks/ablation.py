@@ -134,14 +134,12 @@ def measures(case, method):
     study = without_a_model(case.aligned, case.spacing)
     found = method.score(study)
     scores = resample_volumes(found.volume[None], study.region.grid, case.grid, np.eye(4))[0].nan_to_num()
-    lesion = torch.from_numpy(case.lesion)
-    counted = (scores > 0) | lesion
     clusters = outlined(found, study)
     labels = label_image({number: cluster.outline for number, cluster in enumerate(clusters, 1)}, case.grid)
     detections = Detections(labels, case.grid, np.array([cluster.strength for cluster in clusters]))
     lesions = Lesions.of(case.lesion, case.grid, np.eye(4), study.region.grid)
     matches, dice, _ = match(detections, USUAL_THRESHOLD, lesions)
-    precision = rank(scores[counted], lesion[counted]).ap
+    precision = rank(scores.flatten(), torch.from_numpy(case.lesion).flatten()).ap
     return precision, dice, matches.f1(USUAL_THRESHOLD), matches.false_findings(USUAL_THRESHOLD)
 
 
