@@ -43,7 +43,7 @@ class Verdict:
     reason: str = ""  # names no series
     winner: Series | None = None  # that outranks it, for this reason
     rank: int = 0  # among the candidates for its sequence
-    contrast_unstated: bool = False  # of a T1 of the whole head
+    contrast_unstated: bool = False  # of a T1 of the whole head, in a study with no known T1ce
 
     @property
     def used(self) -> bool:
@@ -148,9 +148,8 @@ def choose(study: Sequence[Series], corrections: Corrections | None = None) -> l
             alike = all(
                 merits[index][merit] == merits[rivals[0]][merit] for merit in (_ASSIGNED, _OF_THE_HEAD, _COVERS)
             )
-            verdicts[index] = replace(
-                verdict, rank=rank, contrast_unstated=alike and identities[index].contrast_unstated
-            )
+            unstated = alike and identities[index].contrast_unstated and "T1ce" not in candidates
+            verdicts[index] = replace(verdict, rank=rank, contrast_unstated=unstated)
     return [verdicts[index] for index in range(len(study))]
 
 

@@ -71,3 +71,14 @@ def test_the_images_tell_a_t1_after_contrast_and_two_people_are_refused_until_ov
         t1,
     )
     assert user.host.widget.panel.review._scans.contrast_unstated == [t1]
+
+
+def test_a_named_t1ce_is_examined_beside_a_t1_that_says_nothing_of_contrast(user, tmp_path):
+    head = make_study(3, sequences=["T1", "T1ce"])
+    scans = {}
+    for sequence, name in (("T1", "ax_t1"), ("T1ce", "ax_t1_gd")):
+        write_image(tmp_path / f"{name}.nii.gz", *head.images[sequence])
+        scans[sequence] = volume_files.load_scan(tmp_path / f"{name}.nii.gz", name)
+    user.settle()
+    user.run("compute")
+    assert user.result.scans == scans and user.result.record.after_contrast == ["T1ce"]
