@@ -61,7 +61,7 @@ def detect(name):
         running.listen(lambda event: print_json(_as_the_user_waits(event)))
         result = running.wait()
         draw()
-    assert result.scans == scans, "The panel should have matched every volume."
+    assert result.scans == scans, f"The panel matched {list(result.scans)} of {list(scans)}."
 
 
 def _as_the_user_waits(event):
@@ -102,7 +102,11 @@ def review(source):
     from ..crowded_result import crowd
 
     slicer.mrmlScene.Clear()
-    first = user.logic.detectFiles(source, None, folder / "cohort" / "first").wait()
+    (folder / "plain").mkdir()
+    for name in ("T1", "T1ce", "T2", "FLAIR"):  # Slicer would not load the diffusion series by itself
+        for file in source.glob(f"{name}.nii.gz"):
+            shutil.copy(file, folder / "plain")
+    first = user.logic.detectFiles(folder / "plain", None, folder / "cohort" / "first").wait()
     missed = min(crowd(first), key=lambda finding: finding.volume_ml)
     shutil.copytree(first, first.with_name("second"))
     with span("loading scans"):
