@@ -79,9 +79,13 @@ def volume_text(ml: float) -> str:
     return f"{ml:.0f} ml" if ml >= 10 else f"{ml:.2g} ml" if ml >= 0.1 else f"{ml:.1g} ml"
 
 
-def length_of(finding: Finding) -> str:
+def length_mm(finding: Finding) -> float:
     """The axial diameter, as radiologists measure. Findings of version 0.1 have only that in any direction."""
-    return f"{finding.diameter_mm if finding.axial_mm is None else finding.axial_mm:.0f} mm"
+    return finding.diameter_mm if finding.axial_mm is None else finding.axial_mm
+
+
+def length_of(finding: Finding) -> str:
+    return f"{length_mm(finding):.0f} mm"
 
 
 def volume_of(finding: Finding) -> str:

@@ -89,6 +89,7 @@ def test_the_table_fits_the_screen_cuts_nothing_off_and_sorts(user, findings):
             assert needed.width() <= cell.width() and needed.height() <= cell.height()
             assert cell.right() <= table.viewport().width()
     assert user.column("Location")[0].startswith("Right") and user.column("Location")[0].endswith("(periventricular)")
+    assert user.column("mm") == [f"{finding.axial_mm:.0f}" for finding in findings.all]
     for column, order in ((1, "231"), (3, "123"), (3, "321"), (4, "132"), (0, "123")):
         click_header(user, column)
         assert "".join(user.column("No.")) == order
@@ -173,3 +174,13 @@ def test_with_no_findings_the_views_go_to_the_strongest_point_and_a_skipped_map_
     assert "does not exclude disease" in user.reads("findingsSummary") and not user["findingsTable"].isVisible()
     assert user.reads("resultWarnings").count("its folder is missing") == 1
     assert slicer.mrmlScene.IsNodePresent(result.node) and user["addFinding"].isVisible()
+
+
+def test_a_very_bright_lesion_does_not_darken_the_brain(user, findings):
+    scan = findings.result.scans["FLAIR"]
+    values, display = slicer.util.arrayFromVolume(scan), scan.GetScalarVolumeDisplayNode()
+    usual = display.GetWindowLevelMax()
+    values[values > np.quantile(values, 0.995)] *= 10
+    display.SetAutoWindowLevel(True)
+    user.logic.show(findings.result)
+    assert usual < display.GetWindowLevelMax() < 2 * usual

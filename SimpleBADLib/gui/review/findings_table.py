@@ -48,7 +48,11 @@ COLUMNS = [
         lambda one, _: (one.location, one.side, one.region),
     ),
     Column(
-        "mm", "The longest diameter", lambda one, _: f"{one.diameter_mm:.0f}", lambda one, _: -one.diameter_mm, "188"
+        "mm",
+        "The longest axial diameter",
+        lambda one, _: f"{finding_text.length_mm(one):.0f}",
+        lambda one, _: -finding_text.length_mm(one),
+        "188",
     ),
     Column("ml", "The volume", lambda one, _: millilitres(one.volume_ml), lambda one, _: -one.volume_ml, "0.88"),
     Column("Pattern", "The signal, and your comment", _pattern, widest="bright on FLAIR,"),

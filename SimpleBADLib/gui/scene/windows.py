@@ -10,7 +10,7 @@ from .result import Result
 _DEPTH_MM = 4
 _EVERY = 11  # of the template's voxels
 _QUANTILES = (0.005, 0.5, 0.999)
-_LEAST_RANGE = (0.25, 1.8)  # times the brain's median
+_HIGHEST_BLACK, _WHITE = 0.25, (1.8, 3.0)  # times the brain's median. A very bright tumour must not darken the brain.
 
 
 def window_for_brain(result: Result, scan: Volume) -> None:
@@ -32,5 +32,5 @@ def window_for_brain(result: Result, scan: Volume) -> None:
         with slicer.util.NodeModify(display):
             display.SetAutoWindowLevel(False)
             display.SetWindowLevelMinMax(
-                min(darkest, _LEAST_RANGE[0] * median), max(brightest, _LEAST_RANGE[1] * median)
+                min(darkest, _HIGHEST_BLACK * median), np.clip(brightest, *np.multiply(_WHITE, median))
             )
