@@ -71,7 +71,7 @@ class Measuring(FolderJob):
         StoredStudy.write(self._voxels_file(inputs), measures, voxels)
 
     def _voxels_file(self, inputs: StudyInputs) -> Path:
-        return self.out.parent / WORK_FOLDER / f"{digest(self.recipe(inputs), self.plan.rescores)}.safetensors"
+        return self.out.parent / WORK_FOLDER / f"{digest(self.recipe(inputs), self.plan.has_controls)}.safetensors"
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class EvaluationPlan:
     labels: list[str]
     label_file: Path | None
     unmasked_is_healthy: bool
-    rescores: bool = True  # each patient without the lesion, which the audit compares with healthy studies
+    has_controls: bool = True  # healthy studies, without which the audit has nothing to compare
 
     @property
     def titles(self) -> dict[str, str]:

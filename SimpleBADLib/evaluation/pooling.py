@@ -43,8 +43,7 @@ def pool(
     stride = math.ceil(sum(study.measures.lesion_voxels for study in marked) / THRESHOLDS)
     picked = []
     for index, study in enumerate(marked):
-        scores, truth = study.voxels(device).ranked(row)
-        ordered = ascending(scores[truth])
+        ordered = ascending(study.voxels(device).lesion_scores(row))
         # Staggered, or the studies' thresholds would crowd together.
         picked.append(torch.cat([ordered[:1], ordered[index * stride // len(marked) :: stride]]))
     thresholds = torch.cat(picked).unique()

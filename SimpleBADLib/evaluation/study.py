@@ -39,7 +39,7 @@ def evaluate_study(
     pipeline, region = plan.pipeline, plan.pipeline.region
     study = pipeline.align(inputs.loaded, pictures)
     truth = place_truth(inputs.mask, study, region) if inputs.mask else None
-    rescored = _scores_without(truth, study, plan) if truth and plan.rescores else {}  # first, to bound the memory
+    rescored = _scores_without(truth, study, plan) if truth and plan.has_controls else {}  # first, to bound the memory
     scored = pipeline.score(study)
     result, values = pipeline.result(scored), dict(zip(study.sequences, scored.study.values, strict=True))
     record, shown = result.record, best_to_show(values)
@@ -55,7 +55,7 @@ def evaluate_study(
     intensity = _plain_intensity(values[shown], region).where(examined, torch.nan)
 
     lesion, margin = (truth.lesion, truth.margin) if truth else (torch.zeros_like(examined),) * 2
-    looks = {name: plan.appearance.sample(row) for name, row in values.items()}
+    looks = {name: plan.appearance.sample(row) for name, row in values.items() if plan.has_controls}
     voxels = StudyVoxels(maps | {INTENSITY: intensity}, examined, lesion, margin, looks)
     fingerprints = [scan.fingerprint for scan in inputs.loaded.scans.values()]
     measures = StudyMeasures(inputs.study.id, inputs.label, int(examined.sum()), shown, fingerprints)

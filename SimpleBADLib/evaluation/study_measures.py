@@ -71,7 +71,11 @@ class StudyVoxels:
 
     def ranked(self, row: str) -> tuple[torch.Tensor, torch.Tensor]:
         """The scores and the truth of the examined voxels."""
-        return lowest_if_unknown(self.maps[row][self.examined]), self.lesion[self.examined]
+        examined = self.examined.nonzero()[:, 0]
+        return lowest_if_unknown(self.maps[row].index_select(0, examined)), self.lesion.index_select(0, examined)
+
+    def lesion_scores(self, row: str) -> torch.Tensor:
+        return lowest_if_unknown(self.maps[row][self.examined & self.lesion])
 
 
 @dataclass(frozen=True)
