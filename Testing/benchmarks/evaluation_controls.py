@@ -22,7 +22,9 @@ def _line(name, healthy, patients, auditor):
     for seed in range(SPLITS):
         first, second = np.array_split(np.random.default_rng(seed).permutation(min(len(healthy), len(patients))), 2)
         results.append(auditor.audit([healthy[index] for index in first] + [patients[index] for index in second]))
-    flagged = [sum(result.verdicts[method] == "confounded" for result in results) for method in auditor.plan.methods]
+    flagged = [
+        sum(result.verdicts[method] == "confounded" for result in results) for method in auditor.plan.pipeline.methods
+    ]
     checks = [result.evidence["cm"] for result in results]
     aucs = np.mean([[own.with_lesion.auc, own.without_lesion.auc, own.rescored.auc] for own in checks], 0)
     return name, " / ".join(map(str, flagged)), sum(own.rescored.flagged for own in checks), *aucs.round(2).tolist()
