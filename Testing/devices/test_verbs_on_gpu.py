@@ -51,12 +51,23 @@ def test_training_learns_every_method_from_every_study(model):
     assert not model.failures
 
 
-def test_every_map_of_a_model_equals_the_cpus(cohort, model, on_gpu, tmp_path):
+@pytest.fixture(scope="module")
+def with_the_model(cohort, model, on_gpu):
     options = {"model": model.folder, "z_maps": True, "normal_ranges": True}
     with on_gpu() as gpu:
-        SimpleBADLib.detect(cohort / "study6", tmp_path / "gpu", **options, **gpu)
+        SimpleBADLib.detect(cohort / "study6", cohort / "with-model", **options, **gpu)
+    return cohort / "with-model"
+
+
+def test_a_model_gives_every_map_and_finds_lesions(with_the_model):
+    result = SimpleBADLib.Result.load(with_the_model)
+    assert set(result.maps) == set(METHOD_KINDS) and result.findings
+
+
+@needs_a_gpu
+def test_every_map_of_a_model_equals_the_cpus(cohort, model, with_the_model, tmp_path):
     SimpleBADLib.detect(cohort / "study6", tmp_path / "cpu", model=model.folder, device="cpu")
-    assert_maps_agree(tmp_path / "gpu", tmp_path / "cpu", METHOD_KINDS)
+    assert_maps_agree(with_the_model, tmp_path / "cpu", METHOD_KINDS)
 
 
 def test_a_study_that_lacks_a_sequence_is_scored(cohort, model, on_gpu, tmp_path):
