@@ -48,5 +48,12 @@ def run(data: Path) -> None:
             ]
         healthy = auditor.measure(studies[-HEADS:])
         lines = [_line(name, healthy, auditor.measure(group), auditor) for name, group in groups.items()]
-    header = ("Pathological half", "Flagged: BM / CM / PM", "CM by its score alone", "CM's AUC", "masked", "rescored")
+    header = (
+        "Pathological half",
+        "Flagged: BM / CM / PM / fused",
+        "CM by its score alone",
+        "CM's AUC",
+        "masked",
+        "rescored",
+    )
     table(f"The audit's controls: {SPLITS} splits of {HEADS} heads", header, lines)
