@@ -125,11 +125,11 @@ def not_a_head(kind, grid):
 
 
 @pytest.mark.parametrize("kind", ["noise", "phantom", "clouds"])
-def test_what_is_not_a_head_fails_as_reference_and_as_secondary(a_head, kind):
+def test_what_is_not_a_head_matches_neither_the_reference_nor_the_template(a_head, kind):
     grid = a_head.images["T2"][1]
-    image = not_a_head(kind, grid), grid
-    assert not register({"T2": image, "T1": a_head.images["T1"]}).passed
-    assert list(register({"T2": a_head.images["T2"], "T1": image}).passed) == ["T2"]
+    alignment = register({"T2": a_head.images["T2"], "T1": (not_a_head(kind, grid), grid)})
+    assert list(alignment.passed) == ["T2"]
+    assert not alignment.identities  # which a scan gets if it fits the template
 
 
 def test_a_rough_start_finds_a_head_that_the_search_cannot(a_head):

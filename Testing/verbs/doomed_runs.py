@@ -3,6 +3,7 @@
 It reads one JSON request per line. Forking spares each run the import of torch.
 """
 
+import importlib
 import json
 import os
 import resource
@@ -63,6 +64,9 @@ if __name__ == "__main__":
         getattr(SimpleBADLib, verb)
     for name in METHOD_KINDS:
         method_class(name)
+    # What only a first run writes, such as bytecode and matplotlib's list of fonts, would be counted in the first alone.
+    sys.dont_write_bytecode = True
+    importlib.import_module("SimpleBADLib.evaluation.report.figures")
     tempfile.gettempdir()
     for line in sys.stdin:
         print(json.dumps(outcome_of(json.loads(line))), flush=True)

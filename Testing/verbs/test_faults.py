@@ -35,7 +35,7 @@ def run_apart():
 def command_for(a_small_cohort, a_small_model, a_test_table):
     def command(verb, folder):
         options = {
-            "train": (a_small_cohort, "--spacing", 2, "--cache", folder / "cache"),
+            "train": (a_small_cohort, "--spacing", 2, "--methods", "bm,pm", "--cache", folder / "cache"),
             "detect": (a_test_table, "--model", a_small_model),
             "register": (a_test_table, "--spacing", 2),
             "evaluate": (a_test_table, "--model", a_small_model, "--methods", "bm", "--draws", 1000),

@@ -36,7 +36,7 @@ def detect(demo_folder, tmp_path):
         folder = tmp_path / next(names)
         nibabel.save(image, folder.with_suffix(".nii"))
         source = {"FLAIR": folder.with_suffix(".nii")}
-        SimpleBADLib.detect(source, folder, model=demo_folder / "model", methods="cm", **options)
+        SimpleBADLib.detect(source, folder, model=demo_folder / "model", methods="cm", maps_only=True, **options)
         return folder
 
     return run
