@@ -64,7 +64,7 @@ if __name__ == "__main__":
         getattr(SimpleBADLib, verb)
     for name in METHOD_KINDS:
         method_class(name)
-    # What only a first run writes, such as bytecode and matplotlib's list of fonts, would be counted in the first alone.
+    # Bytecode and matplotlib's list of fonts would count as changes of the first run alone.
     sys.dont_write_bytecode = True
     importlib.import_module("SimpleBADLib.evaluation.report.figures")
     tempfile.gettempdir()
