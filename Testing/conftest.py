@@ -47,7 +47,7 @@ def demo_folder(made_once):
     """The output of a small demo with all five methods."""
     import SimpleBADLib
 
-    return made_once("demo", lambda folder: SimpleBADLib.demo(folder, studies=6, epochs=1))
+    return made_once("demo", lambda folder: SimpleBADLib.demo(folder, studies=8, epochs=1))
 
 
 @pytest.fixture(scope="session")
